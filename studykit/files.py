@@ -1,0 +1,80 @@
+"""Where a project's files go, and how one is written so that it is whole or absent."""
+
+import errno
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from studykit.errors import StudyError
+from studykit.settings import overrides
+
+WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+
+
+def project_root() -> Path:
+    """The nearest folder upward with `pyproject.toml` or `.studykit/`, else the working one."""
+    if "root" in overrides():
+        return Path(overrides()["root"])
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / "pyproject.toml").is_file() or (folder / ".studykit").is_dir():
+            return folder
+    return here
+
+
+def from_root(path: str | Path) -> Path:
+    return project_root() / Path(path).expanduser()
+
+
+def cache_folder() -> Path:
+    return from_root(os.environ.get("STUDYKIT_CACHE") or ".studykit")
+
+
+def portable(path: Path) -> str:
+    """A path as results may name it: from the project's root, or else by file name alone."""
+    path, root = path.resolve(), project_root().resolve()
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
+
+
+def safe_name(name: str) -> str:
+    """A file name that every system and LaTeX accept. A hash keeps altered names apart."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60]
+    if plain and plain == name and not WINDOWS_DEVICES.fullmatch(name):
+        return name
+    return f"{plain or 'name'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Explain a failure to write at `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise StudyError(
+                f"The disk is full: cannot write {path}. Stored runs are safe. Free some space "
+                "(see `studykit cache`), or move the cache with STUDYKIT_CACHE, and run again."
+            ) from error
+        raise StudyError(
+            f"Cannot write {path}: {error.strerror}. Choose a folder that you may write to."
+        ) from error
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    # Not mkstemp: its files are private, and a cache is often shared with colleagues.
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with temporary.open("wb") as file:
+                file.write(content.encode("utf-8") if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()

@@ -1,0 +1,181 @@
+"""A notebook's parameters: read from its parameters cell, and checked against its comments.
+
+A comment may end with rules in square brackets, as in `[int, at least 1]`.
+"""
+
+import ast
+import io
+import math
+import operator
+import re
+import tokenize
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from studykit.errors import InputError, check_choice, suggest
+from studykit.files import from_root
+
+HEADING = "# Parameters"  # starts the notebook's own cell, and the one that papermill adds
+OWN = "module:name"
+KINDS = {bool: "bool", int: "int", float: "float", str: "text"}
+WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number", "text": "text"}
+BOUNDS = {
+    "at least": operator.ge,
+    "at most": operator.le,
+    "above": operator.gt,
+    "below": operator.lt,
+}
+WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass
+class Parameter:
+    name: str
+    default: Any
+    meaning: str
+    rules: str = ""
+    kind: str | None = None
+    is_list: bool = False
+    bounds: list[tuple[str, float]] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)
+
+    def parse(self, text: str) -> Any:
+        """The value that someone means who types `text` on a command line."""
+        if text.strip().lower() in ("none", "null") and self.default is None:
+            return None
+        if not self.is_list:
+            return self.check(self._parse_item(text))
+        inner = re.sub(r"^[\[(](.*)[\])]$", r"\1", text.strip(), flags=re.DOTALL)
+        literal = _literal(f"[{inner}]")
+        if isinstance(literal, list):
+            nested = (list, tuple, dict) if self.kind is None else ()
+            parsed = [x if isinstance(x, nested) else self._parse_item(str(x)) for x in literal]
+            return self.check(parsed)
+        items = inner.split(",") if "," in inner or self.kind == "file" else inner.split()
+        return self.check([self._parse_item(x.strip().strip("'\"")) for x in items if x.strip()])
+
+    def check(self, value: Any) -> Any:
+        """The value as the notebook should receive it, or an error that says what is allowed."""
+        if value is None and self.default is None:
+            return None
+        if not self.is_list:
+            return self._check_item(value)
+        if not isinstance(value, list | tuple) or (not value and self.default):
+            raise self._refuse(value, "a list of one or more values")
+        return [self._check_item(item) for item in value]
+
+    def _parse_item(self, text: str) -> Any:
+        if self.kind in ("text", "file"):
+            return text
+        if self.kind == "bool":
+            return (WORDS | {"1": True, "0": False}).get(text.strip().lower(), text)
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+        if self.kind is None and text.lower() in ("true", "false"):
+            return WORDS[text.lower()]
+        literal = _literal(text) if self.kind is None else None
+        return text if literal is None else list(literal) if isinstance(literal, tuple) else literal
+
+    def _check_item(self, value: Any) -> Any:
+        if self.choices:
+            return self._check_choice(value)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        is_finite = is_number and abs(value) < 1e300 and math.isfinite(value)
+        if self.kind == "int" and is_finite and value == int(value):
+            value = int(value)
+        elif self.kind == "float" and is_finite:
+            value = float(value)
+        elif self.kind == "file":
+            if not from_root(value).exists():
+                raise self._refuse(value, "a file or folder that exists")
+        elif self.kind and (self.kind in ("int", "float") or KINDS.get(type(value)) != self.kind):
+            raise self._refuse(value, WANTED[self.kind])
+        if not all(is_number and BOUNDS[word](value, limit) for word, limit in self.bounds):
+            raise self._refuse(value, " and ".join(f"{w} {x:,.10g}" for w, x in self.bounds))
+        return value
+
+    def _check_choice(self, value: Any) -> Any:
+        own = not isinstance(value, str) or re.fullmatch(r"[\w.]+:\w+", value)
+        if (OWN in self.choices and own) or value in self.choices:
+            return value
+        raise InputError(f"Unknown {self.name} {value!r}. {suggest(value, self.choices)}")
+
+    def _refuse(self, value: Any, wanted: str) -> InputError:
+        return InputError(
+            f"Parameter {self.name} must be {wanted}, not {value!r:.80}. "
+            f"Its default is {self.default!r}."
+        )
+
+
+def read_parameters(source: str) -> dict[str, Parameter]:
+    """The assignments of literals in a cell. Other lines are not parameters."""
+    source = re.sub(r"(?m)^[%!].*$", "", source)
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise InputError(f"The parameters cell is not valid Python: {error}.") from error
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    comments = {t.start[0]: t.string.lstrip("# ") for t in tokens if t.type == tokenize.COMMENT}
+    found = {}
+    for line in statements:
+        if not isinstance(line, ast.Assign | ast.AnnAssign) or line.value is None:
+            continue
+        target = line.targets[0] if isinstance(line, ast.Assign) else line.target
+        default = _literal(line.value, otherwise=line)
+        if isinstance(target, ast.Name) and default is not line:
+            comment = comments.get(line.end_lineno or 0) or comments.get(line.lineno, "")
+            found[target.id] = _declare(target.id, default, comment)
+    return found
+
+
+def check_in_kernel(cells: list[str], namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a running notebook's parameters, given the cells run so far, and return them."""
+    names: list[str] = []
+    declared: dict[str, Parameter] = {}
+    for cell in (cell for cell in cells if cell.startswith(HEADING + "\n")):
+        found = read_parameters(cell)
+        if not declared or any(each.meaning or each.rules for each in found.values()):
+            declared, names = found, re.findall(r"(?m)^(\w+)\s*[:=]", cell)
+        else:  # papermill's cell, which has no comments
+            for name in found:
+                check_choice("parameter", name, names)
+    return {
+        name: declared[name].check(namespace[name]) if name in declared else namespace[name]
+        for name in names
+        if name in namespace
+    }
+
+
+def _declare(name: str, default: Any, comment: str) -> Parameter:
+    is_list = isinstance(default, list | tuple)
+    items = {KINDS.get(type(item)) for item in (default if is_list else [default])}
+    kind = "float" if items == {"int", "float"} else items.pop() if len(items) == 1 else None
+    plain = Parameter(name, default, comment, kind=kind, is_list=is_list)
+    bracket = re.fullmatch(r"(.*?)\s*\[([^\[\]]+)\]", comment)
+    if not bracket:
+        return plain
+    ruled = Parameter(name, default, bracket[1], bracket[2], kind, is_list)
+    for rule in (part.strip() for part in bracket[2].split(",")):
+        bound = re.fullmatch(rf"({'|'.join(BOUNDS)}) (-?[\d.]+(?:e-?\d+)?)", rule)
+        if bound:
+            ruled.bounds.append((bound[1], float(bound[2])))
+        elif rule in (*WANTED, "file"):
+            ruled.kind = rule
+        elif rule == "list":
+            ruled.is_list = True
+        elif "|" in rule:
+            ruled.kind, ruled.choices = "text", [choice.strip() for choice in rule.split("|")]
+        else:
+            return plain  # brackets that are only prose
+    return ruled
+
+
+def _literal(code: Any, otherwise: Any = None) -> Any:
+    try:
+        return ast.literal_eval(code)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return otherwise

@@ -1,0 +1,104 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from studykit import InputError
+from studykit.parameters import check_in_kernel, read_parameters
+
+CELL = """\
+# Parameters
+rate = 0.01  # must be >= 0 [float, above 0, at most 1]
+steps = None  # updates [int, at least 1]
+widths = [32, 64]  # sizes [int, at least 1]
+arms = ["adam"]  # optimizers [adam | muon | module:name]
+fast = True  # a switch
+tag = "a # b"  # a label [see the paper]
+data = None  # a table [file]
+anything: int | None = None
+derived = rate * 2
+"""
+DECLARED = read_parameters(CELL)
+
+
+def test_lines_that_papermill_drops_are_read():
+    assert list(DECLARED) == ["rate", "steps", "widths", "arms", "fast", "tag", "data", "anything"]
+    assert (DECLARED["tag"].default, DECLARED["tag"].meaning) == (
+        "a # b",
+        "a label [see the paper]",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("rate", "1e-3", 0.001),
+        ("rate", "1", 1.0),
+        ("steps", "1e4", 10_000),
+        ("steps", "2_000", 2000),
+        ("steps", "None", None),
+        ("widths", "8,16", [8, 16]),
+        ("widths", "[8, 16]", [8, 16]),
+        ("widths", "(8, 16)", [8, 16]),
+        ("widths", "8 16", [8, 16]),
+        ("widths", "8", [8]),
+        ("arms", "[adam, muon]", ["adam", "muon"]),
+        ("arms", "['adam', \"mine:Fast\"]", ["adam", "mine:Fast"]),
+        ("arms", "muon,mine:Fast", ["muon", "mine:Fast"]),
+        ("fast", "false", False),
+        ("fast", "No", False),
+        ("fast", "1", True),
+        ("tag", "007", "007"),
+        ("tag", "none", "none"),
+        ("anything", "[1, 2]", [1, 2]),
+    ],
+)
+def test_values_as_people_type_them(name, text, expected):
+    value = DECLARED[name].parse(text)
+    assert value == expected and type(value) is type(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("rate", "0", "above 0 and at most 1"),
+        ("rate", "nan", "a number"),
+        ("rate", "0,5", "a number"),
+        ("rate", "None", "a number"),
+        ("steps", "2.5", "a whole number"),
+        ("steps", "true", "a whole number"),
+        ("widths", "8,0", "at least 1"),
+        ("widths", "[]", "one or more"),
+        ("arms", "adamw", "Did you mean 'adam'"),
+        ("arms", "3", "Unknown arms"),
+        ("fast", "maybe", "true or false"),
+        ("data", "absent.csv", "exists"),
+    ],
+)
+def test_wrong_values_say_what_is_allowed(name, text, message):
+    with pytest.raises(InputError, match=message):
+        DECLARED[name].parse(text)
+
+
+@given(st.lists(st.integers(1, 10**9), min_size=1))
+def test_a_list_reads_back(values):
+    assert DECLARED["widths"].parse(str(values)) == values
+
+
+@given(st.sampled_from(list(DECLARED)), st.text())
+def test_any_text_gives_a_value_or_a_clear_error(name, text):
+    try:
+        value = DECLARED[name].parse(text)
+    except InputError:
+        return
+    assert DECLARED[name].check(value) == value
+
+
+def test_plain_papermill_gets_the_same_checks():
+    values = {name: each.default for name, each in DECLARED.items()}
+    assert (
+        check_in_kernel([CELL, "# Parameters\nrate = 0.5"], values | {"rate": 0.5})["rate"] == 0.5
+    )
+    with pytest.raises(InputError, match="Did you mean 'rate'"):
+        check_in_kernel([CELL, "# Parameters\nrat = 0.5"], values)
+    with pytest.raises(InputError, match="true or false"):
+        check_in_kernel([CELL, '# Parameters\nfast = "false"'], values | {"fast": "false"})
