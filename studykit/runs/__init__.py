@@ -1,0 +1,1 @@
+"""One sweep, one run: keys, the store and the workers."""

@@ -1,0 +1,159 @@
+"""The project's modules: which they are, their source on disk, and what each one imports."""
+
+import ast
+import importlib.util
+import json
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+import studykit
+from studykit.errors import InputError
+from studykit.runs.syntax import digest, syntax_digest
+
+KIT = Path(studykit.__file__).parent
+# These draw, report and schedule, so no run's numbers depend on them.
+UNKEYED = ("studykit.study", "studykit.report", "studykit.cli", "studykit.runs", "studykit.errors")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: str
+    text: str
+
+    @property
+    def is_package(self) -> bool:
+        return self.path.endswith("__init__.py")
+
+    @property
+    def digest(self) -> str:
+        return _analyse(self)[0]
+
+
+def in_kit(name: str) -> bool:
+    return name.partition(".")[0] == "studykit"
+
+
+def parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def read_source(name: str) -> Source | None:
+    """The module as it now is on disk, or None if it belongs to Python or to a library."""
+    spec = _find(name)
+    if spec is None or name == "__main__":
+        return None
+    if spec.origin is None and spec.submodule_search_locations:  # a folder without __init__.py
+        path = Path(next(iter(spec.submodule_search_locations)), "__init__.py")
+    elif spec.origin and spec.origin.endswith(".py"):
+        path = Path(spec.origin)
+    else:
+        return None
+    if not in_kit(name) and _is_library(path):
+        return None
+    text = importlib.util.decode_source(path.read_bytes()) if path.is_file() else ""
+    return Source(name, str(path), text)
+
+
+def reach(name: str, *, through_parents: bool = False) -> dict[str, Source]:
+    """A project module, with the project modules that it imports, directly or not."""
+    found: dict[str, Source] = {}
+    waiting, seen = [name], set()
+    while waiting:
+        current = waiting.pop()
+        if current in seen or current == "studykit" or current.startswith(UNKEYED):
+            continue
+        seen.add(current)
+        if source := read_source(current):
+            found[current] = source
+            waiting += _analyse(source)[1]
+            if through_parents:
+                waiting += parents(current)
+    return found
+
+
+def kit_digest() -> str:
+    """The identity of the installed studykit, which a worker must share."""
+    files = sorted((path.relative_to(KIT).as_posix(), path) for path in KIT.rglob("*.py"))
+    return digest([(name, _text_digest(path.read_text(encoding="utf-8"))) for name, path in files])
+
+
+@lru_cache(maxsize=512)
+def _text_digest(text: str) -> str:
+    return syntax_digest(ast.parse(text))
+
+
+@lru_cache(maxsize=512)
+def _analyse(source: Source) -> tuple[str, list[str]]:
+    try:
+        tree = ast.parse(source.text)
+    except SyntaxError as error:
+        raise InputError(f"Module {source.name} has a syntax error: {error}. Mend it.") from error
+    package = source.name if source.is_package else source.name.rpartition(".")[0]
+    imported = list(_imports(tree, package))
+    if any(map(in_kit, imported)) and not in_kit(source.name):
+        # After `import studykit as sk`, only attribute names show which parts are used.
+        used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        imported += [f"studykit.{name}" for name in used]
+    homes = {f"studykit.{name}": home for name, home in studykit._HOMES.items()}
+    return syntax_digest(tree), [homes.get(name, name) for name in imported]
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield alias.name
+                if alias.asname is None and not in_kit(alias.name):
+                    yield from parents(alias.name)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield base
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def _find(name: str) -> ModuleSpec | None:
+    """Locate a module without importing it, or its parents."""
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__spec__", None)
+    parent = name.rpartition(".")[0]
+    if not parent:
+        return importlib.util.find_spec(name)
+    above = _find(parent)
+    if above is None or not above.submodule_search_locations:
+        return None
+    try:
+        return PathFinder.find_spec(name, list(above.submodule_search_locations))
+    except KeyError:  # a nested folder without __init__.py wants its parent imported
+        return importlib.util.find_spec(name)
+
+
+def _is_library(path: Path) -> bool:
+    installed = any(path.is_relative_to(folder) for folder in _library_folders())
+    return installed and path not in _locally_installed()
+
+
+@cache
+def _library_folders() -> list[Path]:
+    names = [sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")]
+    return [Path(name) for name in (*names, *site.getsitepackages(), site.getusersitepackages())]
+
+
+@cache
+def _locally_installed() -> set[Path]:
+    """Files put there by `pip install ./my_project`: they change without a new version number."""
+    files: set[Path] = set()
+    for folder in set(_library_folders()):
+        for origin in folder.glob("*.dist-info/direct_url.json"):
+            record = origin.with_name("RECORD")
+            if record.is_file() and "dir_info" in json.loads(origin.read_text(encoding="utf-8")):
+                lines = record.read_text(encoding="utf-8").splitlines()
+                files |= {folder / line.partition(",")[0] for line in lines}
+    return files

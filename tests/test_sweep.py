@@ -1,0 +1,258 @@
+"""Sweeps, with real worker processes."""
+
+import errno
+import math
+import os
+import random
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import entries, read, write
+
+import studykit as sk
+
+
+def noisy(*, width, seed, steps=2):
+    draws = {"torch": torch.rand(1), "numpy": np.random.rand(), "python": random.random()}
+    draws = {name: float(value) for name, value in draws.items()}
+    return [{"step": step, "score": width * step + seed, **draws} for step in range(steps)]
+
+
+@pytest.fixture
+def study():
+    return sk.Study("demo", seeds=2, workers=2)
+
+
+def test_a_sweep_is_tidy_and_trains_only_what_is_new(study, capsys):
+    runs = study.sweep(noisy, {"width": [3, 5]})
+    assert list(runs.columns[:4]) == ["width", "seed", "step", "score"]
+    assert runs["score"].tolist() == [0, 3, 1, 4, 0, 5, 1, 6]
+    assert runs[["torch", "numpy", "python"]].nunique().tolist() == [2, 2, 2]
+    assert "4/4 runs done, 0 reused" in capsys.readouterr().out
+
+    again = study.sweep(noisy, {"width": np.array([3, 5])}, steps=2)
+    pd.testing.assert_frame_equal(runs, again, check_exact=True)
+    assert "4 reused; nothing trained" in capsys.readouterr().out
+
+    study.sweep(noisy, {"width": [3, 5]}, seeds=3)
+    assert "training 2, because new seeds" in capsys.readouterr().out
+    study.sweep(noisy, [{"width": [3]}, {"width": [7]}])
+    assert "training 2, because new values of `width`" in capsys.readouterr().out
+
+
+def test_every_worker_is_used_and_has_one_thread(study, project):
+    def meet(*, folder, seed):
+        Path(folder, f"{seed}.here").touch()
+        for _ in range(1200):
+            if met := len(list(Path(folder).glob("*.here"))) == 2:
+                break
+            time.sleep(0.05)
+        return {"met": met, "pid": os.getpid(), "threads": torch.get_num_threads()}
+
+    runs = study.sweep(meet, folder=str(project))
+    assert runs["met"].all() and runs["pid"].nunique() == 2 and set(runs["threads"]) == {1}
+
+
+def test_results_do_not_depend_on_the_workers(monkeypatch):
+    def leaky(*, shared, seed):
+        shared.append(seed)
+        image = torch.randn(8, 4, 16, 16)
+        layer = torch.nn.Conv2d(4, 4, 3)
+        layer(image).square().sum().backward()
+        torch.set_default_dtype(torch.float64)
+        return {"seen": len(shared), "gradient": layer.weight.grad.flatten()}
+
+    frames = []
+    for workers in (1, 2):
+        monkeypatch.setenv("STUDYKIT_CACHE", f"cache{workers}")
+        frames.append(sk.Study("demo", seeds=4, workers=workers).sweep(leaky, shared=[]))
+    assert frames[0].to_dict() == frames[1].to_dict() and set(frames[0]["seen"]) == {1}
+
+
+def test_rich_arguments_arrive_and_a_none_arm_stays(study):
+    def rich(*, arm, shape, table, tensor, act, seed):
+        total = act(tensor).sum() + table["a"].sum() + sum(shape) + (arm or 0)
+        return pd.DataFrame({"total": [float(total)]})
+
+    grid = {"arm": [None, np.float32(0.5)], "shape": [(1, 2)], "act": {"relu": torch.relu}}
+    runs = study.sweep(rich, grid, table=pd.DataFrame({"a": [10]}), tensor=torch.tensor([-1.0, 4]))
+    assert runs.groupby("arm")["total"].mean().to_dict() == {"None": 17, 0.5: 17.5}
+    assert runs.loc[0, ["shape", "act"]].tolist() == [(1, 2), "relu"]
+    study.table("arms", sk.summarize(runs, "total", "arm"), caption="Arms.")
+    assert "| None | 17 |" in Path("results/scratch/demo/tables/arms.md").read_text("utf-8")
+
+
+def test_a_files_new_content_retrains(study, capsys):
+    def count(*, data, seed):
+        return {"letters": len(data.read_text())}
+
+    for text in ("ab", "abc"):
+        write("data.txt", text)
+        assert set(study.sweep(count, data=Path("data.txt"))["letters"]) == {len(text)}
+    assert "because the content of `data` is new" in capsys.readouterr().out
+
+
+def test_a_file_that_changes_under_a_run_is_not_stored(study):
+    write("data.txt", "a")
+    with pytest.raises(sk.StudyError, match="changed during the sweep"):
+        study.sweep(lambda data, seed: {"n": data.write_text("longer")}, data=Path("data.txt"))
+    assert not entries()
+
+
+def test_an_edited_module_runs_as_edited_without_a_restart(study, project, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(project)
+    for value in (1, 2):  # the same size within one second, which fools a .pyc
+        write("edited.py", f"def run(seed):\n    return {{'value': {value}}}\n")
+        assert set(study.sweep(sk.resolve("edited:run", {}))["value"]) == {value}
+    assert "because module edited changed" in capsys.readouterr().out
+
+
+def test_weights_come_back_from_the_store(study):
+    def fit(*, width, seed):
+        model = torch.nn.Linear(width, 1)
+        return {"sum": model.weight.sum()}, model
+
+    study.sweep(fit, {"width": [2, 3]})
+    later = sk.Study("demo", seeds=2, stored_only=True)
+    runs = later.sweep(fit, {"width": [2, 3]})
+    weights = later.weights(fit, width=3, seed=1)
+    assert weights["weight"].shape == (1, 3) and weights["weight"].sum() == runs["sum"].iloc[-1]
+    with pytest.raises(sk.InputError, match="Several runs match"):
+        later.weights(fit, width=3)
+    with pytest.raises(sk.InputError, match="No run of fit"):
+        later.weights(fit, width=4, seed=0)
+
+
+def test_stacked_seeds_come_in_fixed_blocks(study):
+    @sk.stacked(3)
+    def block(*, seeds):
+        return [{"seed": seed, "block": str(seeds)} for seed in seeds]
+
+    assert study.sweep(block).values.tolist() == [[0, "(0, 1, 2)"], [1, "(0, 1, 2)"]]
+    assert study.sweep(block, seeds=4)["block"].tolist()[2:] == ["(0, 1, 2)", "(3, 4, 5)"]
+    assert len(entries()) == 2
+
+
+def test_failures_do_not_take_the_others_with_them(study):
+    def fragile(*, mode, seed):
+        if mode == "raises":
+            raise ZeroDivisionError("the cause")
+        if mode == "dies":
+            os._exit(7)
+        return {"score": 1}
+
+    with pytest.raises(sk.StudyError) as caught:
+        study.sweep(fragile, {"mode": ["a", "dies", "b", "raises", "c"]}, seeds=1)
+    for part in ("2 of 5", "mode=dies, seed=0", "worker process died", "mode=raises", "the cause"):
+        assert part in str(caught.value)
+    assert len(entries()) == 3
+
+
+def test_a_diverged_run_is_marked_and_warnings_are_shown(study, capsys):
+    def unstable(*, seed):
+        warnings.warn("mind the step", stacklevel=1)
+        return [{"loss": 1.0}, {"loss": math.nan if seed else 0.5, "extra": 1}]
+
+    assert study.sweep(unstable)["diverged"].tolist() == [False, False, True, True]
+    shown = capsys.readouterr().out
+    assert "Diverged" in shown and "seed=1" in shown and shown.count("mind the step") == 1
+
+
+@pytest.mark.parametrize("damage", ["truncated", "altered", "weights"])
+def test_a_damaged_entry_is_retrained_with_a_warning(study, capsys, damage):
+    def fit(*, seed):
+        return {"score": 0.25}, {"w": torch.ones(9)}
+
+    runs = study.sweep(fit)
+    path = entries()[0]
+    path = next(path.parent.glob("*.safetensors")) if damage == "weights" else path
+    whole = path.read_bytes()
+    path.write_bytes(whole.replace(b"0.25", b"0.75") if damage == "altered" else whole[:-9])
+    assert study.sweep(fit).equals(runs)
+    assert "is damaged" in (shown := capsys.readouterr().out) and "trained 1" in shown
+    study.sweep(fit)
+    assert "damaged" not in capsys.readouterr().out
+
+
+def test_a_newer_entry_is_named_and_left_alone(study):
+    study.sweep(noisy, width=1)
+    newer = entries()[0]
+    write(newer, '{"format": 2, "unheard of": ')
+    with pytest.raises(sk.StudyError, match=newer.name):
+        study.sweep(noisy, width=1)
+    assert newer.read_text("utf-8") == '{"format": 2, "unheard of": '
+
+
+def test_a_full_disk_is_explained_and_leaves_no_debris(study, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(sk.StudyError, match="The disk is full"):
+        study.sweep(noisy, width=1, seeds=1)
+    assert not list(Path(".studykit/runs/noisy").iterdir())
+
+
+def test_stored_only_takes_runs_from_elsewhere_and_lists_missing_ones(study, monkeypatch):
+    runs = study.sweep(noisy, width=1)
+    monkeypatch.setattr("studykit.runs.keys.torch_release", lambda: "9.9")
+    laptop = sk.Study("demo", seeds=2, device="cuda", stored_only=True)
+    assert laptop.sweep(noisy, width=1).equals(runs)
+    with pytest.raises(sk.StudyError, match=r"(?s)2 of 4 runs .*width=2, seed=1"):
+        laptop.sweep(noisy, {"width": [1, 2]})
+    laptop.finish()
+    recorded = read("results/scratch/demo/manifest.json")["runs"]
+    assert recorded["stored_only"] and recorded["made_on"][0]["device"] == "cpu"
+    assert recorded["made_on"][0]["torch"] == torch.__version__.split("+")[0]
+
+
+def test_another_torch_release_retrains(study, monkeypatch, capsys):
+    study.sweep(noisy, width=1)
+    monkeypatch.setattr("studykit.runs.keys.torch_release", lambda: "9.9")
+    study.sweep(noisy, width=1)
+    assert "training 2, because torch is now 9.9" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("grid", "fixed", "message"),
+    [
+        ({"widht": [1]}, {}, "Did you mean 'width'"),
+        ({}, {}, "needs width"),
+        ({"width": 3}, {}, "must be a list"),
+        ({"width": "32"}, {}, "must be a list"),
+        ({"width": []}, {}, "must be a list"),
+        ({"width": [1, 1]}, {}, "twice"),
+        ({"width": [1]}, {"width": 2}, "Give it once"),
+        ({"width": [1], "seed": [0]}, {}, "Seeds come from the Study"),
+        ({"width": [1]}, {"seeds": [0, 0]}, "listed twice"),
+        ({"width": range(10**30), "steps": range(10**6)}, {}, "the limit is 100,000"),
+        ({}, {"width": iter([])}, "the argument `width`"),
+    ],
+)
+def test_a_wrong_sweep_is_refused_before_training(study, grid, fixed, message):
+    with pytest.raises(sk.InputError, match=message):
+        study.sweep(noisy, grid, **fixed)
+    assert not entries()
+
+
+@pytest.mark.parametrize(
+    ("run", "message"),
+    [
+        (lambda width, seed: None, "must return a dict"),
+        (lambda width, seed: {"model": torch.nn.ReLU()}, "return the pair"),
+        (lambda width, seed: {"width": 99}, "would hide the grid's"),
+    ],
+)
+def test_a_wrong_return_value_is_explained(study, run, message):
+    with pytest.raises(sk.InputError, match=message):
+        study.sweep(run, {"width": [1]})
+
+
+def test_a_run_may_not_read_the_study(study):
+    with pytest.raises(sk.InputError, match=r"`study`, read by"):
+        study.sweep(lambda seed: {"profile": study.profile})
