@@ -1,0 +1,101 @@
+"""The one way to draw seeds and intervals."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from studykit.report.figures import COLOURS
+from studykit.statistics import groups, mean_interval
+
+FEW_POINTS = 12  # curves with no more than this show their points
+
+
+class Painter:
+    """Draws every seed, and keeps one colour for each arm from figure to figure."""
+
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, str], int] = {}
+
+    def colour(self, column: str, arm: Any) -> str:
+        taken = sum(name == column for name, _ in self._places)
+        return COLOURS[self._places.setdefault((column, str(arm)), taken) % len(COLOURS)]
+
+    def draw(
+        self, ax: Axes, runs: pd.DataFrame, x: str, y: str, by: str | None, **style: Any
+    ) -> None:
+        arms = groups(runs, [by] if by else [], needs=[x, y, "seed"])
+        on_a_scale = runs[x].dtype.kind in "iuf" and x != by
+        places = {label[x]: at for at, (label, _) in enumerate(groups(runs, x))}
+        side_by_side = len(arms) if by != x else 1
+        handles = []
+        for number, (label, arm) in enumerate(arms):
+            look = {"color": self.colour(by, label[by]) if by else COLOURS[0]} | style
+            if on_a_scale:
+                _curves(ax, arm, x, y, look)
+            else:
+                shift = 0.0 if by == x else (number - (len(arms) - 1) / 2) * 0.8 / len(arms)
+                for place, cell in groups(arm, x):
+                    _dots(ax, places[place[x]] + shift, 0.4 / side_by_side, cell, y, look)
+            if by and by != x:
+                name = _literal(label[by]) + _diverged_note(arm)
+                handles.append(Line2D([], [], color=look["color"], label=name))
+        if not on_a_scale:
+            names = [
+                _literal(label[x]) + _diverged_note(cell, "\n") for label, cell in groups(runs, x)
+            ]
+            ax.set_xticks(range(len(places)), names)
+            ax.set_xlim(-0.5, len(places) - 0.5)
+        ax.set(xlabel=_literal(x.replace("_", " ")), ylabel=_literal(y.replace("_", " ")))
+        if handles:  # the labels are given again, or matplotlib drops those that start with _
+            ax.legend(handles, [str(handle.get_label()) for handle in handles])
+
+
+def _curves(ax: Axes, arm: pd.DataFrame, x: str, y: str, look: dict[str, Any]) -> None:
+    """Each seed thin, and the median thick for as far as every seed has a value."""
+    thin: dict[str, Any] = look | {"linewidth": 0.5, "alpha": 0.35, "marker": None}
+    for _, run in groups(arm, "seed"):
+        run = run.sort_values(x)
+        ax.plot(run[x], run[y], **thin)
+        _mark_exceptions(ax, run[x].to_numpy(), run, y, look["color"], last_only=True)
+    by_x = arm.groupby(x)
+    middle = by_x[y].median().where(by_x[y].count() >= arm["seed"].nunique()).dropna()
+    thick: dict[str, Any] = {"marker": "o" if len(middle) <= FEW_POINTS else None} | look
+    ax.plot(middle.index, middle.to_numpy(), **thick)
+
+
+def _dots(
+    ax: Axes, at: float, room: float, cell: pd.DataFrame, y: str, look: dict[str, Any]
+) -> None:
+    """Each seed as a dot, and beside them the mean with its 95% interval."""
+    spots = at - room * np.linspace(0.6, 0.0, len(cell))
+    ax.plot(spots, cell[y], "o", color=look["color"], alpha=0.5, markersize=2.5, mew=0)
+    _mark_exceptions(ax, spots, cell, y, look["color"], last_only=False)
+    found = mean_interval(cell[y], log=ax.get_yscale() == "log")
+    ax.plot([at + room * 0.35] * 2, [found.low, found.high], color=look["color"], linewidth=1)
+    ax.plot(at + room * 0.35, found.estimate, "D", color=look["color"])
+
+
+def _mark_exceptions(
+    ax: Axes, xs: np.ndarray, rows: pd.DataFrame, y: str, colour: str, *, last_only: bool
+) -> None:
+    """A triangle marks a value that is only a lower bound, and a cross a run that diverged."""
+    ys = rows[y].to_numpy(dtype=float)
+    if "bound" in rows:
+        bound = rows["bound"].to_numpy(dtype=bool)
+        ax.plot(xs[bound], ys[bound], "^", color=colour, markerfacecolor="white", zorder=3)
+    if "diverged" in rows:
+        shown = np.flatnonzero(rows["diverged"].to_numpy(dtype=bool) & np.isfinite(ys))
+        shown = shown[-1:] if last_only else shown
+        ax.plot(xs[shown], ys[shown], "x", color=colour, markersize=5, zorder=3)
+
+
+def _diverged_note(rows: pd.DataFrame, gap: str = " ") -> str:
+    count = rows.loc[rows["diverged"], "seed"].nunique() if "diverged" in rows else 0
+    return f"{gap}({count} diverged)" if count else ""
+
+
+def _literal(label: Any) -> str:
+    return str(label).replace("$", r"\$")

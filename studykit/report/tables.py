@@ -1,0 +1,84 @@
+"""One table as CSV, Markdown and booktabs LaTeX."""
+
+import math
+import re
+from numbers import Integral, Real
+from typing import Any
+
+import pandas as pd
+
+from studykit.errors import InputError
+from studykit.report import escape
+
+
+def flatten(frame: Any) -> pd.DataFrame:
+    """Plain columns: a meaningful index becomes columns, and stacked headings are joined."""
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame()
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+    counts_rows = not any(frame.index.names) and pd.api.types.is_integer_dtype(frame.index)
+    flat = frame.reset_index(drop=counts_rows, allow_duplicates=True)
+    flat.columns = [
+        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
+        for name in flat.columns
+    ]
+    return flat
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    safe = frame.copy()
+    for place, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(place, frame.iloc[:, place].astype(object).map(escape.spreadsheet))
+    safe.columns = [escape.spreadsheet(name) for name in frame.columns]
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def cells(frame: pd.DataFrame) -> list[list[str]]:
+    """The headings and then each row, as a reader sees them."""
+    rows = frame.astype(object).itertuples(index=False)
+    return [list(frame.columns), *([show(value) for value in row] for row in rows)]
+
+
+def to_markdown(rows: list[list[str]], numeric: list[bool]) -> str:
+    lines = [[escape.markdown(cell) if not _is_number(cell) else cell for cell in r] for r in rows]
+    lines.insert(1, ["--:" if right else ":--" for right in numeric])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def to_latex(rows: list[list[str]], numeric: list[bool], caption: str) -> str:
+    """A bare tabular, so that the paper chooses the float, the caption and the label."""
+    head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
+    columns = "".join("r" if right else "l" for right in numeric)
+    lines = [f"% {' '.join(caption.split())}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    return "\n".join([*lines, head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def numeric_columns(frame: pd.DataFrame) -> list[bool]:
+    return [dtype.kind in "iuf" for dtype in frame.dtypes]
+
+
+def show(value: Any) -> str:
+    """Three significant digits, but every digit before the point."""
+    if value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return "n/a"
+    if isinstance(value, bool | Integral) or not isinstance(value, Real):
+        return str(value)
+    number = float(value)
+    return f"{number:.0f}" if 100 <= abs(number) < 1e9 else f"{number + 0.0:.3g}"
+
+
+def latex_number(text: str) -> str:
+    mantissa, _, exponent = text.partition("e")
+    if exponent:
+        return rf"\ensuremath{{{mantissa}\times10^{{{int(exponent)}}}}}"
+    return rf"\ensuremath{{{text}}}" if text.startswith("-") else text
+
+
+def _latex_cell(cell: str) -> str:
+    return latex_number(cell) if _is_number(cell) else escape.latex(cell)
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", cell) is not None
