@@ -1,0 +1,119 @@
+"""The one training loop."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from studykit.errors import check_count
+from studykit.networks.checkpoint import Checkpoint
+
+Record = dict[str, Any]
+BATCH_STREAM = 1  # keeps batch order apart from other uses of the same seed
+
+
+def train(
+    model: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    loss: Callable[[int, np.random.Generator], torch.Tensor],
+    *,
+    steps: int,
+    seed: int,
+    evaluate: Callable[[], Mapping[str, Any]] | None = None,
+    every: int | None = None,
+    schedule: Callable[[int], float] | None = None,
+    clip: float | None = None,
+    until: Callable[[list[Record]], bool] | None = None,
+) -> list[Record]:
+    """Take `steps` updates on `loss(step, rng)` and return one record for each evaluation.
+
+    `rng` depends on `seed` and the step alone: draw the batch from it. `evaluate()` runs without
+    gradients before the first update, after each `every` updates and after the last (with no
+    `every`, only then). `schedule(step)` multiplies the learning rate, `clip` bounds the
+    gradient's norm, and `until(records)` ends training early. A loss that is not finite ends
+    it too, and the last record then says `diverged`.
+    """
+    check_count("steps", steps)
+    rates = [group["lr"] for group in optimizer.param_groups]
+    update = _updater(optimizer)
+    checkpoint = Checkpoint(model, optimizer, [loss, evaluate, until])
+    first, records = checkpoint.restore()
+
+    def record(step: int) -> None:
+        model.eval()
+        with torch.no_grad():
+            measured = evaluate() if evaluate else {}
+        records.append({"step": step} | {name: _plain(value) for name, value in measured.items()})
+
+    def backward(step: int) -> torch.Tensor:
+        optimizer.zero_grad()
+        value = loss(step, np.random.default_rng([BATCH_STREAM, seed, step]))
+        value.backward()
+        if clip is not None:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
+        return value
+
+    model.train()
+    for step in range(first, steps):
+        checkpoint.before_step(step, records)
+        if every and step % every == 0:
+            record(step)
+            if until is not None and until(records):
+                return records
+            model.train()
+        if schedule is not None:
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate * schedule(step)
+        value = update(partial(backward, step))
+        checkpoint.after_step(value)
+        if not math.isfinite(value):
+            record(step + 1)
+            records[-1]["diverged"] = True
+            return records
+    record(steps)
+    return records
+
+
+def warmup_cosine(steps: int, warmup: int, floor: float = 0.0) -> Callable[[int], float]:
+    """Rise linearly to 1 over `warmup` steps, then fall along half a cosine to `floor`."""
+
+    def factor(step: int) -> float:
+        if step < warmup:
+            return (step + 1) / warmup
+        done = (step - warmup) / max(1, steps - warmup)
+        return floor + (1 - floor) * (1 + math.cos(math.pi * done)) / 2
+
+    return factor
+
+
+def _updater(optimizer: torch.optim.Optimizer) -> Callable[[Callable[[], torch.Tensor]], float]:
+    """One update, whether the optimizer ignores its closure, calls it once or probes with it."""
+    built_in = type(optimizer).__module__.startswith("torch.optim")
+    needs_none = built_in and not isinstance(optimizer, torch.optim.LBFGS)
+    takes_closure = not needs_none and bool(inspect.signature(optimizer.step).parameters)
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+
+    def state() -> torch.Tensor:
+        tensors = [t for p in parameters for t in (p, p.grad) if t is not None]
+        return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+    def update(backward: Callable[[], torch.Tensor]) -> float:
+        value = backward()
+        if takes_closure:
+            start = state()
+            # Until the optimizer moves something, the gradient at hand is the one it asks for.
+            closure: Any = lambda: value if torch.equal(state(), start) else backward()  # noqa: E731
+            optimizer.step(closure)
+        else:
+            optimizer.step()
+        return value.item()
+
+    return update
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value

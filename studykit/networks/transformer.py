@@ -1,0 +1,135 @@
+"""The one Transformer."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from studykit.errors import InputError, check_choice
+
+
+class Encoding(nn.Module):
+    """How position ids reach a Transformer. This base passes none: override any of its hooks.
+
+    `ids` has shape (batch, length), or (1, length) when the whole batch shares it.
+    """
+
+    def embed(self, x: Tensor, ids: Tensor) -> Tensor:
+        """Change the token embeddings, of shape (batch, length, width)."""
+        return x
+
+    def rotate(self, x: Tensor, ids: Tensor) -> Tensor:
+        """Change queries or keys, of shape (batch, heads, length, head width)."""
+        return x
+
+    def bias(self, query_ids: Tensor, key_ids: Tensor) -> Tensor | None:
+        """A term added to the attention logits, of shape (batch, heads, queries, keys)."""
+        return None
+
+
+class Learned(Encoding):
+    """Adds row `id` of a trained table."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.randn(size, width) / math.sqrt(width))
+
+    def embed(self, x: Tensor, ids: Tensor) -> Tensor:
+        if not ids.is_meta and ids.max() >= len(self.table):
+            raise InputError(
+                f"Position id {int(ids.max())} is beyond the learned table of {len(self.table)} "
+                "rows. Build the model for the longest input that you test."
+            )
+        return x + F.embedding(ids, self.table)
+
+
+class Transformer(nn.Module):
+    """Maps tokens (batch, length) to logits (batch, length, outputs).
+
+    Blocks are pre-norm and have no attention biases. `norm` is "rms", "layer" or "none";
+    `activation` is "relu" or "geglu". Weights start at N(0, 1 / fan-in).
+    """
+
+    def __init__(
+        self,
+        vocabulary: int,
+        outputs: int,
+        *,
+        encoding: Encoding,
+        width: int,
+        heads: int = 4,
+        layers: int = 1,
+        hidden: int | None = None,
+        norm: str = "rms",
+        activation: str = "geglu",
+        causal: bool = True,
+    ) -> None:
+        super().__init__()
+        check_choice("norm", norm, NORMS)
+        check_choice("activation", activation, ["relu", "geglu"])
+        if width % heads:
+            raise InputError(f"The width, {width}, must be a multiple of the {heads} heads.")
+        self.causal = causal
+        self.embedding = nn.Embedding(vocabulary, width)
+        nn.init.normal_(self.embedding.weight, std=width**-0.5)
+        self.encoding = encoding
+        self.blocks = nn.ModuleList(
+            Block(width, heads, hidden or 4 * width, norm, activation) for _ in range(layers)
+        )
+        self.norm = NORMS[norm](width)
+        self.unembedding = _linear(width, outputs)
+
+    def forward(self, tokens: Tensor, ids: Tensor | None = None, last: int | None = None) -> Tensor:
+        """With `last`, only that many final places get logits, which spares the top layer work."""
+        length = tokens.shape[1]
+        if ids is None:
+            ids = torch.arange(length, device=tokens.device)[None]
+        x = self.encoding.embed(self.embedding(tokens), ids)
+        for depth, block in enumerate(self.blocks, start=1):
+            queries = last if last and depth == len(self.blocks) else length
+            x = block(x, ids, self.encoding, queries, self.causal)
+        return self.unembedding(self.norm(x))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, hidden: int, norm: str, activation: str) -> None:
+        super().__init__()
+        self.heads, self.gated = heads, activation == "geglu"
+        self.attention_norm, self.mlp_norm = NORMS[norm](width), NORMS[norm](width)
+        self.query, self.key, self.value, self.mix = (_linear(width, width) for _ in range(4))
+        self.up = _linear(width, 2 * hidden if self.gated else hidden)
+        self.down = _linear(hidden, width)
+
+    def forward(
+        self, x: Tensor, ids: Tensor, encoding: Encoding, queries: int, causal: bool
+    ) -> Tensor:
+        length = x.shape[1]
+        normed = self.attention_norm(x)
+        query_ids = ids[:, -queries:]
+        q = encoding.rotate(self._split(self.query(normed[:, -queries:])), query_ids)
+        k = encoding.rotate(self._split(self.key(normed)), ids)
+        v = self._split(self.value(normed))
+        bias = encoding.bias(query_ids, ids)
+        if causal:
+            future = x.new_full((queries, length), -math.inf).triu(length - queries + 1)
+            bias = future if bias is None else bias + future
+        attended = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+        x = x[:, -queries:] + self.mix(attended.transpose(1, 2).flatten(2))
+        hidden = self.up(self.mlp_norm(x))
+        if self.gated:
+            gate, hidden = hidden.chunk(2, dim=-1)
+            return x + self.down(F.gelu(gate) * hidden)
+        return x + self.down(hidden.relu())
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)  # (batch, heads, length, -1)
+
+
+NORMS = {"rms": nn.RMSNorm, "layer": nn.LayerNorm, "none": nn.Identity}
+
+
+def _linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.normal_(layer.weight, std=inputs**-0.5)
+    return layer

@@ -1,0 +1,145 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from studykit.networks import MLP, train, warmup_cosine
+from studykit.runs.context import StartAgain, checkpoint_files
+
+
+def parabola(make_optimizer, **options):
+    """Minimize w^2 / 2 from w = 1, and count the evaluations of the loss."""
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    calls = []
+
+    def loss(step, rng):
+        calls.append(step)
+        return model.weight.square().sum() / 2
+
+    optimizer = make_optimizer(model.parameters())
+    records = train(
+        model, optimizer, loss, seed=0, evaluate=lambda: {"w": model.weight[0, 0]}, **options
+    )
+    return records, len(calls)
+
+
+def sgd(rate):
+    return lambda parameters: torch.optim.SGD(parameters, rate)
+
+
+def test_descent_follows_its_closed_form():
+    records, _ = parabola(sgd(0.5), steps=5, every=2)
+    assert records == [{"step": step, "w": 0.5**step} for step in (0, 2, 4, 5)]
+    assert parabola(sgd(0.5), steps=2, schedule=lambda step: step)[0] == [{"step": 2, "w": 0.5}]
+    assert parabola(sgd(1), steps=3, clip=0.1)[0][0]["w"] == pytest.approx(0.7, abs=1e-5)
+    stopped, _ = parabola(sgd(0.5), steps=99, every=1, until=lambda rows: rows[-1]["w"] < 0.2)
+    assert stopped[-1] == {"step": 3, "w": 0.125}
+
+
+def test_divergence_ends_the_run_and_is_recorded():
+    records, _ = parabola(sgd(1e6), steps=99)
+    assert records[-1]["diverged"] and records[-1]["step"] < 10
+
+
+class Plain(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+
+    def step(self):
+        (weight,) = self.param_groups[0]["params"]
+        weight.data -= 0.5 * weight.grad
+
+
+class IgnoresClosure(Plain):
+    def step(self, closure=None):
+        super().step()
+
+
+class CallsClosure(Plain):
+    def step(self, closure):
+        closure()
+        super().step()
+
+
+class LooksAhead(Plain):
+    def step(self, closure):
+        (weight,) = self.param_groups[0]["params"]
+        weight.data += 0.5
+        closure()
+        weight.data -= 0.5
+        super().step()
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "weight", "calls"),
+    [(Plain, 0.5, 1), (IgnoresClosure, 0.5, 1), (CallsClosure, 0.5, 1), (LooksAhead, 0.25, 2)],
+)
+def test_any_optimizer_works_and_pays_only_for_what_it_uses(optimizer, weight, calls):
+    assert parabola(optimizer, steps=1) == ([{"step": 1, "w": weight}], calls)
+
+
+def test_lbfgs_finds_the_minimum():
+    assert parabola(torch.optim.LBFGS, steps=1)[0][0]["w"] == pytest.approx(0, abs=1e-6)
+
+
+def test_warmup_cosine():
+    factor = warmup_cosine(110, 10, floor=0.1)
+    assert [factor(step) for step in (0, 9, 60, 110)] == pytest.approx([0.1, 1, 0.55, 0.1])
+
+
+def noisy_run(folder, *, seed=0, stop_at=math.inf, hidden_state=False, collects=False):
+    checkpoint_files.set(folder and (folder / f"{n}.pt" for n in itertools.count()))
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(MLP([3, 4, 1]), torch.nn.Dropout(0.3))
+    own, collected, steps = np.random.default_rng(0), [], np.zeros(20, dtype=bool)
+
+    def loss(step, rng):
+        if step >= stop_at:
+            raise KeyboardInterrupt
+        steps[step] = True
+        if collects:
+            collected.append(step)
+        x = (own if hidden_state else rng).normal(size=(5, 3))
+        return model(torch.as_tensor(x).float()).square().mean()
+
+    try:
+        records = train(
+            model,
+            torch.optim.Adam(model.parameters(), 0.1),
+            loss,
+            steps=20,
+            seed=seed,
+            evaluate=lambda: {"y": model(torch.ones(3))},
+            every=4,
+            schedule=warmup_cosine(20, 2),
+        )
+    finally:
+        checkpoint_files.set(None)
+    return records, steps.sum()
+
+
+def test_the_seed_sets_the_batches():
+    assert noisy_run(None) == noisy_run(None) != noisy_run(None, seed=1)
+
+
+def interrupted(folder, monkeypatch, **options):
+    monkeypatch.setenv("STUDYKIT_CHECKPOINT_SECONDS", "0")
+    with pytest.raises(KeyboardInterrupt):
+        noisy_run(folder, stop_at=13, **options)
+
+
+def test_a_resumed_loop_equals_an_unbroken_one(project, monkeypatch):
+    interrupted(project, monkeypatch)
+    records, steps_taken = noisy_run(project)
+    assert records == noisy_run(None)[0] and steps_taken == 11
+
+
+def test_state_that_a_checkpoint_cannot_see_means_starting_again(project, monkeypatch):
+    interrupted(project, monkeypatch, hidden_state=True)
+    with pytest.raises(StartAgain):
+        noisy_run(project, hidden_state=True)
+    interrupted(project / "other", monkeypatch, collects=True)
+    assert noisy_run(project / "other", collects=True)[1] == 20
