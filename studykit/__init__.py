@@ -1,0 +1,34 @@
+"""A Jupyter study kit on how neural networks generalize."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from studykit.errors import InputError, StudyError
+    from studykit.names import resolve
+    from studykit.runs.grid import stacked
+    from studykit.statistics import first_step, summarize
+    from studykit.study import Study
+
+__all__ = ["InputError", "Study", "StudyError", "first_step", "resolve", "stacked", "summarize"]
+
+# Loaded on first use, so that the command line never waits for torch or matplotlib.
+_HOMES = {
+    "InputError": "studykit.errors",
+    "Study": "studykit.study",
+    "StudyError": "studykit.errors",
+    "first_step": "studykit.statistics",
+    "resolve": "studykit.names",
+    "stacked": "studykit.runs.grid",
+    "summarize": "studykit.statistics",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'studykit' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,167 @@
+"""The `studykit` command."""
+
+import io
+import signal
+import sys
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from studykit.cli import batch, notebooks, scaffold
+from studykit.cli.plan import plan
+from studykit.cli.verify import verify as verify_results
+from studykit.errors import InputError, StudyError, check_choice
+from studykit.files import cache_folder, from_root
+from studykit.runs import upkeep
+
+app = typer.Typer(
+    help="Run studies of how neural networks generalize.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[NOTEBOOK]...", help="Names or paths; by default the main four."),
+]
+All = Annotated[bool, typer.Option("--all", help="Every notebook that `studykit list` shows.")]
+Workers = Annotated[int | None, typer.Option(help="Worker processes; by default one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps.")]
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder of results.")]
+
+
+@app.command()
+def run(
+    names: Names = None,
+    everything: All = False,
+    profile: Annotated[str | None, typer.Option(help="smoke, quick or paper.")] = None,
+    parameter: Annotated[
+        list[str] | None,
+        typer.Option("-p", "--parameter", metavar="NAME VALUE", help="Set a notebook parameter."),
+    ] = None,
+    out: Out = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    device: Device = None,
+    stored_only: Annotated[
+        bool, typer.Option("--stored-only", help="Train nothing: draw from stored runs.")
+    ] = False,
+) -> None:
+    """Execute notebooks, and write their figures, tables and verdicts.
+
+    With default parameters they go to results/, and otherwise to results/scratch/.
+    """
+    pairs = [(name, value) for name, _, value in (each.partition("=") for each in parameter or [])]
+    flags = {"profile": profile, "out": out, "workers": workers, "scheduler": scheduler}
+    flags |= {"device": device, "stored_only": stored_only or None}
+    tasks = plan(notebooks.choose(names or [], everything), pairs, flags)
+    statuses = batch.run_all(tasks)
+    if len(tasks) > 1 and any(statuses):
+        failed = [t.notebook.name for t, status in zip(tasks, statuses, strict=True) if status]
+        print(f"Failed: {', '.join(failed)}", file=sys.stderr)
+    raise typer.Exit(max(statuses))
+
+
+@app.command("list")
+def list_notebooks(names: Names = None) -> None:
+    """Show the notebooks with their cost and parameters."""
+    for notebook in notebooks.choose(names or [], everything=not names):
+        print(f"{notebook.name}: {notebook.title}")
+        print(
+            textwrap.fill(
+                f"Cost: {notebook.cost}", 100, initial_indent="  ", subsequent_indent="  "
+            )
+        )
+        for each in notebook.parameters.values():
+            rules = f" [{each.rules}]" if each.rules else ""
+            print(f"    {f'{each.name} = {each.default!r}':<28} {each.meaning}{rules}".rstrip())
+        print()
+
+
+@app.command()
+def verify(
+    names: Names = None,
+    everything: All = False,
+    out: Out = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    device: Device = None,
+) -> None:
+    """Retrain from nothing, and compare the claims with those in results/."""
+    flags = {"workers": workers, "scheduler": scheduler, "device": device}
+    chosen = notebooks.choose(names or [], everything)
+    raise typer.Exit(verify_results(chosen, from_root(out or "results"), flags))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Copy the notebooks, and a template for your own study, into DIR. Overwrites nothing."""
+    scaffold.init(folder.expanduser())
+
+
+@app.command()
+def cache(
+    functions: Annotated[list[str] | None, typer.Argument(help="Only these run functions.")] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete runs not used lately.")] = False,
+    older_than: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="What --prune deletes; 0 is everything.")
+    ] = 30,
+) -> None:
+    """Show the stored runs and their size, or prune them."""
+    folder = cache_folder()
+    runs = list(upkeep.stored_runs(folder))
+    for name in functions or []:
+        check_choice("run function", name, sorted({run.function for run in runs}))
+    runs = [run for run in runs if not functions or run.function in functions]
+    print(f"{folder}\n{'function':<32}{'runs':>8}{'MB':>10}  last used")
+    for name in dict.fromkeys(run.function for run in runs):
+        own = [run for run in runs if run.function == name]
+        idle = min(run.idle_days for run in own)
+        when = "today" if idle < 1 else f"{idle:.0f} days ago"
+        print(f"{name:<32}{len(own):>8}{_megabytes(own):>10}  {when}")
+    print(f"{'total':<32}{len(runs):>8}{_megabytes(runs):>10}")
+    for run in runs:
+        if run.newer:
+            print(f"In a newer format, and left untouched: {run.files[0]}")
+    if prune:
+        gone = upkeep.prune(folder, runs, older_than)
+        print(f"Pruned {len(gone)} runs ({_megabytes(gone)} MB) unused for {older_than:g} days.")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # a Windows console cannot show every character
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(args=_join_pairs(sys.argv[1:]), prog_name="studykit")
+    except StudyError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _join_pairs(words: list[str]) -> list[str]:
+    """Rewrite `-p NAME VALUE` as `-p NAME=VALUE`, since typer has no repeated pairs."""
+    joined, rest = [], list(words)
+    while rest:
+        joined.append(rest.pop(0))
+        if joined[-1] in ("-p", "--parameter") and rest and "=" not in rest[0]:
+            if len(rest) < 2 or rest[1] == "-p" or rest[1].startswith("--"):
+                raise InputError(f"-p {rest[0]} has no value. Write: -p {rest[0]} VALUE")
+            pair = f"{rest.pop(0)}={rest.pop(0)}"
+            # The shell splits an unquoted [1, 2] into two words.
+            while rest and not rest[0].startswith("-p") and pair.endswith(","):
+                pair += rest.pop(0)
+            joined.append(pair)
+    return joined
+
+
+def _megabytes(runs: list[upkeep.Stored]) -> str:
+    return f"{sum(run.size for run in runs) / 1e6:.2f}"

@@ -1,0 +1,80 @@
+"""Find notebooks, and read what they say about themselves without running them."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import studykit
+from studykit.errors import InputError, suggest
+from studykit.files import project_root
+from studykit.parameters import Parameter, read_parameters
+
+MAIN = ("grokking", "length_generalization", "easy_to_hard", "domain_generalization")
+PACKAGE = Path(studykit.__file__).parent
+# A wheel carries the notebooks inside the package; a checkout keeps them beside it.
+SHIPPED = (
+    PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
+)
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+    title: str
+    cost: str
+    parameters: dict[str, Parameter]
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def available() -> dict[str, Path]:
+    """The main four first. A project's own copy of a notebook hides the shipped one."""
+    found = {
+        path.stem: path
+        for folder in (SHIPPED, project_root() / "notebooks")
+        for path in [*sorted(folder.glob("*.ipynb")), *sorted(folder.glob("more/*.ipynb"))]
+    }
+    return {name: found[name] for name in (*MAIN, *found) if name in found}
+
+
+def choose(names: list[str], everything: bool = False) -> list[Notebook]:
+    wanted = [*names, *available()] if everything else names or list(MAIN)
+    notebooks = [read_notebook(path) for path in dict.fromkeys(map(_locate, wanted))]
+    paths: dict[str, Path] = {}
+    for each in notebooks:
+        if paths.setdefault(each.name.lower(), each.path) != each.path or each.name == "scratch":
+            raise InputError(f"The results folder {each.name!r} is taken. Rename {each.path}.")
+    return notebooks
+
+
+def read_notebook(path: Path) -> Notebook:
+    try:
+        cells = json.loads(path.read_text(encoding="utf-8-sig"))["cells"]
+        prose = "\n".join("".join(c["source"]) for c in cells[:2] if c["cell_type"] == "markdown")
+        tagged = [c for c in cells if "parameters" in c.get("metadata", {}).get("tags", [])]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a readable notebook ({error}). Save it from JupyterLab as .ipynb."
+        ) from error
+    title = re.search(r"(?m)^# (.+)", prose)
+    cost = re.search(r"\*\*Cost\.?\*\*:?\s*(.+?)(\n\s*\n|$)", prose, flags=re.DOTALL)
+    return Notebook(
+        path,
+        title[1].strip() if title else "",
+        " ".join(cost[1].replace("`", "").split()) if cost else "not stated",
+        read_parameters("".join(tagged[0]["source"])) if tagged else {},
+    )
+
+
+def _locate(name: str) -> Path:
+    known = available()
+    for path in (known.get(name), Path(name), Path(f"{name}.ipynb")):
+        if path is not None and path.is_file():
+            return path.resolve()
+    short = name.removeprefix("more/").removesuffix(".ipynb")
+    if short in known:
+        return known[short].resolve()
+    raise InputError(f"No notebook is named {name!r}. {suggest(Path(name).stem, known)}")

@@ -1,0 +1,93 @@
+"""Check a command's parameters against every notebook, before any of them starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from studykit import settings
+from studykit.cli.notebooks import Notebook
+from studykit.errors import InputError, check_choice, check_count, suggest
+from studykit.files import from_root, project_root
+from studykit.parameters import Parameter
+
+FLAGS = ("profile", "out", "workers", "scheduler", "device")
+
+
+@dataclass(frozen=True)
+class Task:
+    notebook: Notebook
+    parameters: dict[str, Any]  # for papermill to inject
+    options: dict[str, Any]  # for the notebook's Study
+    out: Path
+
+
+def plan(
+    notebooks: list[Notebook], pairs: list[tuple[str, str]], flags: dict[str, Any]
+) -> list[Task]:
+    typed: dict[str, str] = {}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    declared = [*dict.fromkeys(name for each in notebooks for name in each.parameters), *FLAGS]
+    for name, text in pairs:
+        name = name if name in declared else name.replace("-", "_")
+        if name not in declared:
+            owners = ", ".join(each.name for each in notebooks)
+            hint = suggest(name, dict.fromkeys(declared))
+            raise InputError(f"No parameter of {owners} is named {name!r}. {hint}")
+        if name in typed or name in flags:
+            raise InputError(f"{name} is given twice. For a list, write -p {name} a,b.")
+        if name in FLAGS:
+            flags[name] = Parameter(
+                name, None, "", kind="int" if name == "workers" else "text"
+            ).parse(text)
+        else:
+            typed[name] = text
+    options = check_options(flags)
+    return [_task(notebook, typed, options) for notebook in notebooks]
+
+
+def check_options(flags: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in flags.items() if value is not None}
+    if "profile" in options:
+        check_choice("profile", options["profile"], settings.PROFILES)
+    if "workers" in options:
+        check_count("--workers", options["workers"], most=settings.MAX_WORKERS)
+    if "device" in options:
+        from studykit.runs.devices import count_devices, device_type
+
+        trains_here = "scheduler" not in options and not options.get("stored_only")
+        (count_devices if trains_here else device_type)(options["device"])
+    if "scheduler" in options and not options.get("stored_only"):
+        from studykit.runs.cluster import check_reachable
+
+        check_reachable(options["scheduler"])
+    return options
+
+
+def _task(notebook: Notebook, typed: dict[str, str], options: dict[str, Any]) -> Task:
+    declared = notebook.parameters
+    for parameter in declared.values():
+        if parameter.name not in typed:
+            parameter.check(parameter.default)
+    values = {
+        name: _value(declared[name], text) for name, text in typed.items() if name in declared
+    }
+    defaults = {"profile": "quick", "device": "cpu"} | {n: p.default for n, p in declared.items()}
+    shaping = {name: options[name] for name in ("profile", "device") if name in options}
+    is_default = all(
+        value == (list(defaults[name]) if isinstance(defaults[name], tuple) else defaults[name])
+        for name, value in (values | shaping).items()
+    )
+    chosen = options.get("out") or defaults.get("out")
+    out = from_root(chosen or ("results" if is_default else settings.SCRATCH))
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    values |= {name: value for name, value in shaping.items() if name in declared}
+    return Task(notebook, values, {k: v for k, v in options.items() if k != "out"}, out)
+
+
+def _value(parameter: Parameter, text: str) -> Any:
+    if parameter.kind == "file" and Path(text).expanduser().exists():
+        # Typed from the working folder, but read by the notebook from the project's root.
+        path, root = Path(text).expanduser().resolve(), project_root().resolve()
+        text = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+    return parameter.parse(text)

@@ -1,0 +1,31 @@
+"""Start a user's own project."""
+
+from pathlib import Path
+
+from studykit.cli.notebooks import SHIPPED
+from studykit.errors import InputError
+from studykit.files import write_atomic, writing_to
+
+TEMPLATE = Path(__file__).with_name("my_study.ipynb")
+IGNORED = [".studykit/", "results/scratch/", ".staging-*/", ".ipynb_checkpoints/", "__pycache__/"]
+
+
+def init(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder, new or existing.")
+    shipped = [*sorted(SHIPPED.glob("*.ipynb")), *sorted(SHIPPED.glob("more/*.ipynb"))]
+    contents = {"notebooks" / path.relative_to(SHIPPED): path.read_bytes() for path in shipped}
+    contents[Path("notebooks", TEMPLATE.name)] = TEMPLATE.read_bytes()
+    contents[Path(".gitignore")] = "".join(f"{line}\n" for line in IGNORED).encode()
+    with writing_to(folder):
+        (folder / ".studykit").mkdir(parents=True, exist_ok=True)  # it marks the project's root
+    for name, content in contents.items():
+        target = folder / name
+        if not (target.exists() or target.is_symlink()):
+            write_atomic(target, content)
+            print(f"wrote {target}")
+        elif name == Path(".gitignore") and target.read_bytes() != content:
+            print(f"kept  {target}; have it ignore {' '.join(IGNORED[:3])}")
+        else:
+            print(f"kept  {target}")
+    print(f"Next, in {folder}: `jupyter lab`, or `studykit run {TEMPLATE.stem}`.")
