@@ -1,0 +1,29 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """Every test works in an empty project of its own, so none can touch results/."""
+    root = tmp_path / "project"
+    (root / ".studykit").mkdir(parents=True)
+    monkeypatch.chdir(root)
+    for name in ("STUDYKIT_CACHE", "STUDYKIT_RUN", "STUDYKIT_CHECKPOINT_SECONDS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    return root
+
+
+def pytest_configure():
+    import hypothesis
+    import torch
+
+    torch.set_num_threads(1)
+    hypothesis.settings.register_profile(
+        "quick",
+        max_examples=40,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    hypothesis.settings.load_profile("quick")

@@ -1,0 +1,107 @@
+"""Small notebooks, the real command, and waiting for real processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import nbformat
+import psutil
+
+REPOSITORY = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "studykit"]
+PARAMETERS = """\
+# Parameters
+seeds = 3  # how many [int, at least 1]
+gain = 1.0  # the size of the effect [float, at least -5, at most 5]
+"""
+SETUP = """\
+import studykit as sk
+study = sk.Study("toy", seeds=seeds)
+"""
+RUN = """\
+def run(*, gain, seed):
+    return {"score": gain + seed / 100}
+"""
+REPORT = """\
+runs = study.sweep(run, gain=gain)
+study.table("scores", runs, caption="Scores.")
+study.claim("positive", "The score is positive.", runs["score"], above=0)
+"""
+
+
+def write_notebook(path, *cells, parameters=PARAMETERS, finish=True):
+    sources = [parameters, SETUP, *(cells or (RUN, REPORT)), *(["study.finish()"] * finish)]
+    code = [nbformat.v4.new_code_cell(textwrap.dedent(source).strip()) for source in sources]
+    code[0].metadata["tags"] = ["parameters"]
+    spec = {"name": "python3", "language": "python", "display_name": "Python 3"}
+    nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": spec}), path)
+    return path
+
+
+def studykit(*arguments, expect=0, command=COMMAND, **options):
+    """Run the command to its end, check its status, and return all that it printed."""
+    done = subprocess.run(
+        [*command, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        timeout=900,
+        **options,
+    )
+    assert done.returncode == expect, done.stdout
+    return done.stdout
+
+
+def start(*arguments, command=COMMAND, **options):
+    return subprocess.Popen(
+        [*command, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        start_new_session=os.name == "posix",
+        **options,
+    )
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def read(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(textwrap.dedent(text), encoding="utf-8")
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def entries(root="."):
+    return sorted(Path(root).glob(".studykit/runs/*/*.json"))

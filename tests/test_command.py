@@ -1,0 +1,148 @@
+"""The command line, run as a user runs it."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+from helpers import REPORT, RUN, contents, entries, read, studykit, write, write_notebook
+
+from studykit.cli import publish
+from studykit.cli.notebooks import choose
+from studykit.cli.plan import plan
+from studykit.cli.verify import disagreement
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run groking", "Did you mean 'grokking'"),
+        ("run grokking -p modulos 7", "Did you mean 'modulus'"),
+        ("run grokking -p modulus seven", "must be a whole number"),
+        ("run grokking -p train_share 1.5", "below 1"),
+        ("run grokking -p weight_decay -1", "at least 0"),
+        ("run grokking -p seeds", "has no value"),
+        ("run grokking -p seeds 2 -p seeds 3", "given twice"),
+        ("run --profile smok", "Did you mean 'smoke'"),
+        ("run -p venue icnl", "Did you mean 'icml'"),
+        ("run --workers 0", "whole number"),
+        ("run --device cuda:99", "no device"),
+        ("run --scheduler nonsense", "needs a host and a port"),
+        ("verify grokking", "First: studykit run grokking"),
+    ],
+)
+def test_wrong_input_is_refused_before_anything_runs(arguments, message):
+    printed = studykit(*arguments.split(), expect=2)
+    assert message in printed and "Traceback" not in printed
+    assert not Path("results").exists()
+
+
+def test_list_shows_parameters_and_cost_without_importing_torch():
+    printed = studykit("list", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert printed.count("Cost: ") >= 4 and "not stated" not in printed
+    assert "train_share = " in printed and "share of the pairs" in printed
+    assert "| studykit.cli" in printed.replace("|  ", "|") and " torch\n" not in printed
+
+
+@pytest.mark.parametrize(
+    ("pairs", "flags", "out"),
+    [
+        ([], {}, "results"),
+        ([("gain", "1")], {"workers": 1, "profile": "quick", "stored_only": True}, "results"),
+        ([("gain", "2")], {}, "results/scratch"),
+        ([], {"profile": "smoke"}, "results/scratch"),
+        ([("profile", "paper")], {}, "results/scratch"),
+        ([("gain", "2")], {"out": "paper"}, "paper"),
+    ],
+)
+def test_only_default_parameters_write_to_results(project, pairs, flags, out):
+    write_notebook("toy.ipynb")
+    assert plan(choose(["toy.ipynb"]), pairs, flags)[0].out == project / out
+
+
+def test_a_users_notebook_from_run_to_verify(project):
+    Path("odd {folder}").mkdir()
+    toy = "odd {folder}/toy.ipynb"
+    write_notebook(toy, RUN, REPORT, "import os; print('in', os.getcwd())")
+    assert "3/3 runs done, 0 reused" in studykit("run", toy)
+    assert all(str(project).encode() not in content for content in contents("results").values())
+    assert b"[studykit]" not in Path("results/toy/notebook.ipynb").read_bytes()
+    assert read("results/toy/manifest.json")["parameters"] == {"seeds": 3, "gain": 1.0}
+
+    # Replacing results removes what the kit wrote, and nothing else.
+    write("results/toy/tables/notes.txt", "mine")
+    write_notebook(toy, RUN, REPORT.replace('"scores"', '"renamed"'))
+    assert "3 reused; nothing trained" in studykit("run", toy)
+    kept = {path.stem for path in Path("results/toy/tables").iterdir()}
+    assert kept == {"notes", "renamed"}
+
+    before = contents("results/toy")
+    write_notebook(toy, RUN.replace("gain +", "-gain +"), REPORT)
+    printed = studykit("verify", toy, expect=1)
+    assert "the verdict is reversed" in printed and "recorded 1.01" in printed
+    assert contents("results/toy") == before and len(entries()) == 3
+
+
+def test_a_failed_notebook_keeps_its_old_results_and_the_others_run():
+    write("results/broken/claims.json", "earlier")
+    claim = 'study.claim("a", "A.", [1, 2], above=0)'
+    write_notebook("broken.ipynb", claim, "print('got here')", "1 / 0")
+    write_notebook("unfinished.ipynb", "import sys; sys.exit(0)")
+    write_notebook("sound.ipynb", claim)
+    printed = studykit("run", "broken.ipynb", "unfinished.ipynb", "sound.ipynb", expect=1)
+    assert "ZeroDivisionError" in printed and "without calling study.finish()" in printed
+    assert contents("results/broken") == {"claims.json": b"earlier"}
+    partial = read("results/scratch/broken.partial.ipynb")
+    assert "got here" in json.dumps([cell.get("outputs") for cell in partial["cells"]])
+    assert Path("results/sound/manifest.json").exists()
+    assert not list(Path("results").glob(".staging*"))
+
+
+def test_a_swap_that_stopped_half_way_is_undone():
+    write(f"results/.staging-{publish.HOST}-99999999-abc/old/toy/claims.json", "earlier")
+    with publish.staging(Path("results/toy")):
+        pass
+    assert contents("results") == {"toy/claims.json": b"earlier"}
+
+
+def test_a_users_file_with_a_results_name_is_kept():
+    write("paper/toy/numbers.tex", "mine")
+    with publish.staging(Path("paper/toy")) as stage:
+        write(stage / "numbers.tex", "new")
+        publish.swap_in(stage, Path("paper/toy"))
+    assert contents("paper/toy") == {"numbers.tex": b"new", "numbers.kept.tex": b"mine"}
+
+
+def claim(low, high, verdict):
+    return {"estimate": (low + high) / 2, "low": low, "high": high, "verdict": verdict}
+
+
+def test_what_verify_counts_as_a_difference():
+    assert disagreement(claim(1, 3, "holds"), claim(-1, 1, "inconclusive")) is None
+    assert "do not meet" in disagreement(claim(1, 2, "holds"), claim(3, 4, "holds"))
+    assert "reversed" in disagreement(claim(1, 3, "holds"), claim(1, 3, "fails"))
+    assert "only one" in disagreement(claim(1, 3, "holds"), None)
+
+
+def test_cache_lists_and_prunes_only_on_request():
+    names = [f"{digit * 24}-{'0' * 24}-{'0' * 8}.json" for digit in "123"]
+    folder = Path(".studykit/runs/fit")
+    for name, version, days in zip(names, (1, 1, 2), (0, 40, 40), strict=True):
+        write(folder / name, f'{{"format": {version}}}'.ljust(100_000))
+        os.utime(folder / name, (time.time() - days * 86_400,) * 2)
+    write(folder / "notes.json", "mine")
+    printed = studykit("cache")
+    assert ["fit", "3", "0.30", "today"] in [line.split() for line in printed.splitlines()]
+    assert names[2] in printed and len(contents(folder)) == 4
+    assert "Pruned 1 runs" in studykit("cache", "--prune")
+    studykit("cache", "fit", "--prune", "--older-than", "0")
+    assert set(contents(folder)) == {names[2], "notes.json"}
+
+
+def test_init_overwrites_nothing():
+    write("new/notebooks/grokking.ipynb", "mine")
+    assert "kept" in studykit("init", "new")
+    made = contents("new/notebooks")
+    assert made["grokking.ipynb"] == b"mine"
+    assert {"my_study.ipynb", "easy_to_hard.ipynb"} < set(made)

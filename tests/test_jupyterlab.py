@@ -1,0 +1,101 @@
+"""A real JupyterLab, driven by headless Chromium."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import REPOSITORY, alive, entries, free_port, read, wait_until, write_notebook
+
+browser_api = pytest.importorskip("playwright.sync_api")
+BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BROWSER, reason="needs Chromium")]
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture
+def open_notebook(tmp_path):
+    port, token = free_port(), secrets.token_hex()
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    environment = os.environ | {name: str(tmp_path / name) for name in folders}
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
+        f"--IdentityProvider.token={token}",
+        "--LabApp.news_url=None",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    command = [sys.executable, "-m", "jupyterlab", *options]
+    server = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def opened(name):
+        page.goto(f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}")
+        page.get_by_text(re.compile(r"\| Idle")).wait_for()
+        return page
+
+    try:
+        wait_until(listening)
+        with browser_api.sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE)
+            # Tall, because JupyterLab draws only the cells in view.
+            page = browser.new_page(viewport={"width": 1200, "height": 7000})
+            page.set_default_timeout(120_000)
+            yield opened
+    finally:
+        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+            with suppress(psutil.Error):
+                process.kill()
+        server.wait()
+
+
+def choose(page, menu, item):
+    page.get_by_role("menuitem", name=menu, exact=True).click()
+    page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
+
+def test_run_all_shows_progress_and_figures(open_notebook, tmp_path):
+    source = (REPOSITORY / "notebooks/domain_generalization.ipynb").read_text("utf-8")
+    smoke = source.replace(r"profile = \"quick\"", r"profile = \"smoke\"")
+    assert smoke != source
+    Path("notebooks").mkdir()
+    Path("notebooks/study.ipynb").write_text(smoke, encoding="utf-8")
+    page = open_notebook("notebooks/study.ipynb")
+    choose(page, "Run", "Run All Cells")
+    outputs = page.locator(".jp-OutputArea-output")
+    outputs.get_by_text("Results are in").wait_for()
+    page.screenshot(path=tmp_path / "lab.png")
+    assert outputs.get_by_text("15/15 runs done, 0 reused").count() == 1
+    assert outputs.locator("img").count() >= 1 and outputs.locator("table").count() >= 1
+    assert read("results/scratch/domain_generalization/manifest.json")["profile"] == "smoke"
+
+
+def test_interrupt_stops_a_sweep(open_notebook):
+    run = """
+        import os, pathlib, time
+        def run(*, seed):
+            if seed == 1:
+                pathlib.Path(f"{os.getpid()}.worker").touch()
+                time.sleep(600)
+            return {"score": seed}
+    """
+    write_notebook("toy.ipynb", run, "study.sweep(run, seeds=2)")
+    page = open_notebook("toy.ipynb")
+    choose(page, "Run", "Run All Cells")
+    page.get_by_text("0/2 runs done").wait_for()
+    marker = wait_until(lambda: entries() and next(Path().glob("*.worker"), None))
+    worker = psutil.Process(int(marker.stem))
+    choose(page, "Kernel", "Interrupt Kernel")
+    page.locator(".jp-OutputArea-output").get_by_text("KeyboardInterrupt").first.wait_for()
+    wait_until(lambda: not alive(worker), seconds=30)
+    assert len(entries()) == 1

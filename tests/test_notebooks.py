@@ -1,0 +1,92 @@
+"""Every notebook at `smoke`: through papermill, then replayed by nbval against an empty cache."""
+
+import os
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from helpers import REPOSITORY, contents, read, studykit
+
+from studykit.cli.notebooks import MAIN, read_notebook
+
+HEADLINES = {
+    "grokking": "delayed_generalization",
+    "length_generalization": "coupling_extrapolates",
+    "easy_to_hard": "thinking_longer",
+    "domain_generalization": "invariance_beats_erm",
+}
+SOURCES = sorted((REPOSITORY / "notebooks").glob("[!.]*.ipynb"))
+MORE = sorted((REPOSITORY / "notebooks").glob("more/*.ipynb"))
+NAMES = [*MAIN, *(pytest.param(path.stem, marks=pytest.mark.slow) for path in MORE)]
+SMOKE = ["--profile", "smoke", "-p", "seeds", "2"]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    root = tmp_path_factory.mktemp("smoke")
+
+    def results(name):
+        if not (root / "results/scratch" / name).exists():
+            studykit("run", name, *SMOKE, cwd=root)
+        return root / "results/scratch" / name
+
+    return results
+
+
+def replay(notebook, expect):
+    nbformat.write(notebook, "executed.ipynb")
+    options = ["--nbval-lax", "--nbval-current-env", "--nbval-cell-timeout", "120", "-q"]
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options]
+    environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    return studykit("executed.ipynb", command=command, expect=expect, env=environment)
+
+
+def checked_output(notebook):
+    (cell,) = (c for c in notebook.cells if "nbval-check-output" in c.metadata.get("tags", []))
+    return cell.outputs[0]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_notebook_runs_and_nbval_repeats_its_numbers(name, smoke):
+    folder = smoke(name)
+    claims = {claim["id"]: claim for claim in read(folder / "claims.json")["claims"]}
+    assert {claim["verdict"] for claim in claims.values()} == {"not judged"}
+    assert name not in HEADLINES or HEADLINES[name] in claims
+    assert read(folder / "manifest.json")["figures"] and read(folder / "manifest.json")["tables"]
+
+    executed = nbformat.read(folder / "notebook.ipynb", as_version=4)
+    assert all(id in checked_output(executed).text for id in claims)
+    replay(executed, expect=0)
+    assert read(f"results/scratch/{name}/manifest.json")["runs"]["reused"] == 0
+    # At smoke many estimates are 0, so the numbers behind the figures are compared as well.
+    drawn = [contents(each / "figures") for each in (folder, Path("results/scratch", name))]
+    assert drawn[0].keys() == drawn[1].keys()
+    assert [file for file in drawn[0] if drawn[0][file] != drawn[1][file]] == []
+
+
+def test_nbval_notices_a_changed_number(smoke):
+    folder = smoke("domain_generalization")
+    executed = nbformat.read(folder / "notebook.ipynb", as_version=4)
+    estimate = read(folder / "claims.json")["claims"][0]["estimate"]
+    output = checked_output(executed)
+    output.text = output.text.replace(f" {estimate:.6g} ", f" {estimate + 0.01:.6g} ", 1)
+    assert "1 failed" in replay(executed, expect=1)
+
+
+def test_with_nothing_changed_nothing_is_trained_and_the_bytes_repeat(smoke):
+    folder = smoke("easy_to_hard")
+    before = contents(folder)
+    studykit("run", "easy_to_hard", *SMOKE, cwd=folder.parents[2])
+    after = contents(folder)
+    assert read(folder / "manifest.json")["runs"]["trained"] == 0
+    assert [name for name in before if before[name] != after[name]] == ["manifest.json"]
+
+
+@pytest.mark.parametrize("path", SOURCES + MORE, ids=lambda path: path.stem)
+def test_a_source_has_no_outputs_and_explains_its_parameters(path):
+    assert not any(cell.get("outputs") for cell in read(path)["cells"])
+    notebook = read_notebook(path)
+    assert notebook.title.endswith("?") and notebook.cost != "not stated"
+    for parameter in notebook.parameters.values():
+        assert parameter.meaning and "[" not in parameter.meaning, parameter.name

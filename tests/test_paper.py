@@ -1,0 +1,57 @@
+"""Generated figures, tables and numbers compile in a real paper."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+from helpers import read, write
+
+import studykit as sk
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (shutil.which("pdflatex") and shutil.which("pdftotext")),
+        reason="needs pdflatex and pdftotext",
+    ),
+]
+
+
+@pytest.mark.parametrize("name", ["plain_name_2", "a_b 5% & #1 < $x$", "[x] *y ~^\\{ λ é"])
+def test_a_paper_compiles(name):
+    study = sk.Study(name, out="paper")
+    runs = pd.DataFrame({name: [name, name], "seed": [0, 1], "loss": [-1e-7, 31.25]})
+    figure, ax = plt.subplots()
+    study.plot(ax, runs, name, "loss")
+    study.figure(name, figure, data=runs, caption=name)
+    study.table(name, runs, caption=f"{name}\n\\undefined")
+    study.claim(name, name, [41.0, 42.0, 44.5], above=0)
+    study.finish()
+
+    folder = next(Path("paper").glob("*/manifest.json")).parent.as_posix()
+    manifest = read(f"{folder}/manifest.json")
+    macros = re.findall(r"newcommand\{(.+?)\}", Path(folder, "numbers.tex").read_text("utf-8"))
+    paper = rf"""
+        \documentclass{{article}}
+        \usepackage{{booktabs,graphicx}}
+        \input{{{folder}/numbers.tex}}
+        \begin{{document}}
+        {"; ".join(macro + "{}" for macro in macros)}
+
+        \includegraphics{{{folder}/{manifest["figures"][0]["file"]}.pdf}}
+
+        \input{{{folder}/{manifest["tables"][0]["file"]}.tex}}
+        \end{{document}}
+    """
+    write("paper.tex", paper)
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, input=b""
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")
+    text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], encoding="utf-8")
+    assert "42.5; 38; 47; 3; holds" in text and "31.2" in text
+    assert "%" not in name or text.count("5% & #1 < $x$") >= 4
