@@ -38,7 +38,7 @@ def train(
     it too, and the last record then says `diverged`.
     """
     check_count("steps", steps)
-    rates = [group["lr"] for group in optimizer.param_groups]
+    rates = [group["lr"] for group in optimizer.param_groups] if schedule else []
     update = _updater(optimizer)
     checkpoint = Checkpoint(model, optimizer, [loss, evaluate, until])
     first, records = checkpoint.restore()
