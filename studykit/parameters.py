@@ -127,7 +127,9 @@ def read_parameters(source: str) -> dict[str, Parameter]:
         target = line.targets[0] if isinstance(line, ast.Assign) else line.target
         default = _literal(line.value, otherwise=line)
         if isinstance(target, ast.Name) and default is not line:
-            comment = comments.get(line.end_lineno or 0) or comments.get(line.lineno, "")
+            # A formatter may have wrapped the value, and moved its comment to an inner line.
+            rows = range(line.end_lineno or line.lineno, line.lineno - 1, -1)
+            comment = next((comments[row] for row in rows if row in comments), "")
             found[target.id] = _declare(target.id, default, comment)
     return found
 

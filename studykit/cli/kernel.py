@@ -96,7 +96,6 @@ def _papermill(
 def _kernel_spec(folder: Path) -> dict[str, str]:
     """A `python3` kernel that comes before any other, which might be another environment's."""
     launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    launch.append("--HistoryManager.hist_file=:memory:")
     spec = folder / "kernels" / "python3" / "kernel.json"
     spec.parent.mkdir(parents=True)
     content = {"argv": launch, "display_name": "Python 3", "language": "python"}
