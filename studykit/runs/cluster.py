@@ -71,7 +71,8 @@ class ClusterWorkers:
                     running[self._submit(job)] = job
                 if not running:
                     return
-                with suppress(TimeoutError, distributed.client.FuturesCancelledError):
+                no_news = (TimeoutError, distributed.client.FuturesCancelledError)
+                with suppress(*no_news), self._client.as_current():
                     distributed.wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
                 for future in [each for each in running if each.done()]:
                     yield running.pop(future), _outcome(future)

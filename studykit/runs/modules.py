@@ -143,6 +143,8 @@ def _is_library(path: Path) -> bool:
 @cache
 def _library_folders() -> list[Path]:
     names = [sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")]
+    # A cluster's modules, or a .pth file, may lend another environment's packages.
+    names += [each for each in sys.path if Path(each).name in ("site-packages", "dist-packages")]
     return [Path(name) for name in (*names, *site.getsitepackages(), site.getusersitepackages())]
 
 
