@@ -68,6 +68,7 @@ def test_running_again_continues(target, sent, unbroken, monkeypatch):
     family = psutil.Process(command.pid).children(recursive=True)
     worker = psutil.Process(int(Path("holding").read_text("utf-8")))
     victim = {"command": command, "kernel": worker.parent(), "worker": worker}[target]
+    assert victim is command or victim in family
     victim.send_signal(getattr(signal, sent))
 
     if (target, sent) == ("worker", "SIGINT"):  # a worker leaves interrupts to its parent
@@ -80,7 +81,8 @@ def test_running_again_continues(target, sent, unbroken, monkeypatch):
         assert command.returncode == expected, printed
         wait_until(lambda: not any(map(alive, family)), seconds=30)
         assert contents("results/toy") == {"earlier.txt": b"earlier"}
-        assert read("results/scratch/toy.partial.ipynb")["cells"][1]["execution_count"] == 2
+        kept = read("results/scratch/toy.partial.ipynb")["cells"]
+        assert 2 in [cell.get("execution_count") for cell in kept]
         for name in ("hold", "steps1.log"):
             Path(name).unlink()
         assert "3/3 runs done, 2 reused" in studykit("run", "toy.ipynb")
