@@ -108,6 +108,10 @@ class Examples:
     def __getitem__(self, rows: slice | Tensor) -> "Examples":
         return Examples(self.pairs[rows], self.answers[rows])
 
+    def pick(self, table: Tensor) -> Tensor:
+        """These pairs' logits, from a table of shape (x, y, answer)."""
+        return table.to(self.pairs.device)[self.pairs[:, 0], self.pairs[:, 1]]
+
     def accuracy(self, logits: Tensor) -> float:
         """The share of right answers. Logits that are not finite count as wrong."""
         top, choice = logits.max(1)

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -28,6 +29,7 @@ def train(
     schedule: Callable[[int], float] | None = None,
     clip: float | None = None,
     until: Callable[[list[Record]], bool] | None = None,
+    snapshot_every: int | None = None,
 ) -> list[Record]:
     """Take `steps` updates on `loss(step, rng)` and return one record for each evaluation.
 
@@ -35,7 +37,8 @@ def train(
     gradients before the first update, after each `every` updates and after the last (with no
     `every`, only then). `schedule(step)` multiplies the learning rate, `clip` bounds the
     gradient's norm, and `until(records)` ends training early. A loss that is not finite ends
-    it too, and the last record then says `diverged`.
+    it too, and the last record then says `diverged`. Records at multiples of `snapshot_every`
+    hold a copy of the model's state as `weights`, for probes that need hindsight.
     """
     check_count("steps", steps)
     rates = [group["lr"] for group in optimizer.param_groups] if schedule else []
@@ -48,6 +51,8 @@ def train(
         with torch.no_grad():
             measured = evaluate() if evaluate else {}
         records.append({"step": step} | {name: _plain(value) for name, value in measured.items()})
+        if snapshot_every and step % snapshot_every == 0:
+            records[-1]["weights"] = copy.deepcopy(model.state_dict())
 
     def backward(step: int) -> torch.Tensor:
         optimizer.zero_grad()

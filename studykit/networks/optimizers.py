@@ -1,0 +1,182 @@
+"""Optimizers that work on any module, and one way to give any optimizer weight decay."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from studykit.errors import InputError
+
+Closure = Callable[[], Any] | None
+
+
+class AdamW(torch.optim.AdamW):
+    """AdamW with the betas of the grokking papers, (0.9, 0.98), and no decay unless asked."""
+
+    def __init__(self, params: Iterable[Any], lr: float = 1e-3, weight_decay: float = 0.0) -> None:
+        super().__init__(params, lr, (0.9, 0.98), weight_decay=weight_decay, fused=True)
+
+
+class Grokfast(AdamW):
+    """Lee et al.: AdamW on g + gain * m, where m <- alpha m + (1 - alpha) g starts at g."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        *,
+        alpha: float = 0.98,
+        gain: float = 2.0,
+    ) -> None:
+        super().__init__(params, lr, weight_decay)
+        self.defaults |= {"alpha": alpha, "gain": gain}
+        for group in self.param_groups:
+            group |= {"alpha": alpha, "gain": gain}
+
+    @torch.no_grad()
+    def step(self, closure: Closure = None) -> Any:
+        loss = _evaluate(closure)
+        averages = {}
+        for group, weight, gradient in _with_gradients(self):
+            slow = self.state[weight].get("slow", gradient).lerp(gradient, 1 - group["alpha"])
+            gradient.add_(slow, alpha=group["gain"])
+            averages[weight] = slow
+        super().step()
+        for weight, slow in averages.items():  # only now: AdamW sets up a state that it finds empty
+            self.state[weight]["slow"] = slow
+        return loss
+
+
+class OrthogonalAdamW(AdamW):
+    """Prieto et al.: AdamW on the part of each gradient that is orthogonal to its weight tensor.
+
+    That part is scaled back up to the gradient's norm.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Closure = None) -> Any:
+        loss = _evaluate(closure)
+        for _, weight, gradient in _with_gradients(self):
+            w, norm = weight.flatten(), gradient.norm()
+            gradient.addcmul_(weight, w.dot(gradient.flatten()) / (w.dot(w) + 1e-30), value=-1)
+            gradient.mul_(norm / (gradient.norm() + 1e-30))
+        super().step()
+        return loss
+
+
+class Muon(AdamW):
+    """Jordan et al.: Nesterov momentum 0.95, with its singular values brought near to 1.
+
+    That is for hidden matrices. The first and the last matrix, taken for the input and output
+    layers, and all vectors get AdamW. Updates are scaled by 0.2 sqrt(longer side) to be as large
+    as AdamW's, so one learning rate serves both. Unlike torch's own Muon it does not iterate in
+    bfloat16, which most CPUs only emulate.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Closure = None) -> Any:
+        loss = _evaluate(closure)
+        matrices = [each for each in _with_gradients(self) if each[1].ndim > 1][1:-1]
+        for group, weight, gradient in matrices:
+            state = self.state[weight]
+            if not state:  # AdamW's loader expects a step count in every state
+                state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}
+            state["momentum"].lerp_(gradient, 0.05)
+            update = _newton_schulz(gradient.lerp(state["momentum"], 0.95).flatten(1))
+            size = group["lr"] * 0.2 * math.sqrt(max(update.shape))
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.reshape(weight.shape), alpha=size)
+            weight.grad = None  # hidden from AdamW
+        super().step()
+        for _, weight, gradient in matrices:
+            weight.grad = gradient
+        return loss
+
+
+OPTIMIZERS = {"adamw": AdamW, "grokfast": Grokfast, "orthogonal": OrthogonalAdamW, "muon": Muon}
+
+
+def build_optimizer(
+    make: Callable[..., Any], parameters: Iterable[Tensor], *, lr: float, decay: float
+) -> torch.optim.Optimizer:
+    """`make(parameters, lr=lr)`, with weight decay that means the same for every optimizer.
+
+    Your own class or function is given `weight_decay` if it names that argument. Otherwise each
+    step also subtracts lr * decay * weight, as AdamW does. That includes torch's classes, some of
+    which have no decay, while others add it to the gradient, on another scale.
+    """
+    try:
+        signature = inspect.signature(make)
+        signature.bind(parameters, lr=lr)
+    except TypeError as error:
+        if not (callable(make) and "'weight_decay'" in str(error)):
+            raise InputError(
+                f"An optimizer is called as make(parameters, lr=...), but this one fails: {error}. "
+                "Pass the class itself, or fix its other arguments with functools.partial."
+            ) from None
+    does_its_own = "weight_decay" in signature.parameters and not _is_torchs(make)
+    optimizer = make(parameters, lr=lr, **({"weight_decay": decay} if does_its_own else {}))
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise InputError(f"Expected a torch.optim.Optimizer, not {type(optimizer).__name__}.")
+    if not does_its_own:
+        for group in optimizer.param_groups:
+            if "weight_decay" in group:
+                group["weight_decay"] = 0.0
+        if decay:
+            _add_decay(optimizer, lr, decay)
+    return optimizer
+
+
+def _is_torchs(make: Any) -> bool:
+    if isinstance(make, partial):
+        return _is_torchs(make.func)
+    return isinstance(make, type) and inspect.getattr_static(
+        make, "__init__"
+    ).__module__.startswith("torch.")
+
+
+def _add_decay(optimizer: Any, lr: float, decay: float) -> None:
+    """Wraps `step`, since a step hook runs twice in a subclass that calls its parent's."""
+    step = optimizer.step
+
+    @wraps(step)
+    def decayed(*arguments: Any, **options: Any) -> Any:
+        pulls = [
+            (weight, weight.detach() * (group.get("lr", lr) * decay))
+            for group, weight, _ in _with_gradients(optimizer)
+        ]
+        loss = step(*arguments, **options)
+        for weight, pull in pulls:
+            weight.detach().sub_(pull)
+        return loss
+
+    optimizer.step = decayed
+
+
+def _evaluate(closure: Closure) -> Any:
+    with torch.enable_grad():
+        return closure() if closure else None
+
+
+def _with_gradients(optimizer: torch.optim.Optimizer) -> Iterator[tuple[Any, Tensor, Tensor]]:
+    for group in optimizer.param_groups:
+        for weight in group["params"]:
+            if weight.grad is not None:
+                yield group, weight, weight.grad
+
+
+def _newton_schulz(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:  # the smaller Gram matrix is cheaper
+        return _newton_schulz(matrix.T).T
+    x = matrix / matrix.norm().clamp(min=1e-30)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(
+            x, torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445
+        )
+    return x
