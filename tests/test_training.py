@@ -143,3 +143,9 @@ def test_state_that_a_checkpoint_cannot_see_means_starting_again(project, monkey
         noisy_run(project, hidden_state=True)
     interrupted(project / "other", monkeypatch, collects=True)
     assert noisy_run(project / "other", collects=True)[1] == 20
+
+
+def test_snapshots_keep_the_weights_of_their_own_step():
+    records, _ = parabola(sgd(0.5), steps=5, every=1, snapshot_every=2)
+    kept = {row["step"]: row["weights"]["weight"].item() for row in records if "weights" in row}
+    assert kept == {0: 1, 2: 0.25, 4: 0.0625}
