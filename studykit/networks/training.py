@@ -97,7 +97,7 @@ def warmup_cosine(steps: int, warmup: int, floor: float = 0.0) -> Callable[[int]
 
 def _updater(optimizer: torch.optim.Optimizer) -> Callable[[Callable[[], torch.Tensor]], float]:
     """One update, whether the optimizer ignores its closure, calls it once or probes with it."""
-    built_in = type(optimizer).__module__.startswith("torch.optim")
+    built_in = type(optimizer).step.__module__.startswith("torch.optim")
     needs_none = built_in and not isinstance(optimizer, torch.optim.LBFGS)
     takes_closure = not needs_none and bool(inspect.signature(optimizer.step).parameters)
     parameters = [each for group in optimizer.param_groups for each in group["params"]]

@@ -75,7 +75,9 @@ def _dots(
     _mark_exceptions(ax, spots, cell, y, look["color"], last_only=False)
     found = mean_interval(cell[y], log=ax.get_yscale() == "log")
     ax.plot([at + room * 0.35] * 2, [found.low, found.high], color=look["color"], linewidth=1)
-    ax.plot(at + room * 0.35, found.estimate, "D", color=look["color"])
+    is_bound = "bound" in cell and cell["bound"].any()  # then so is the mean, and it is hollow
+    face = "white" if is_bound else look["color"]
+    ax.plot(at + room * 0.35, found.estimate, "D", color=look["color"], markerfacecolor=face)
 
 
 def _mark_exceptions(
