@@ -62,6 +62,10 @@ def render(figure: Figure, width: float) -> dict[str, bytes]:
     figure.set_size_inches(width, figure.get_figheight())
     for text in figure.findobj(Text):
         _keep_as_text_unless_math(text)
+    if layout := figure.get_layout_engine():  # once, or each format would repeat it
+        layout.execute(figure)
+        with mpl.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
+            figure.set_layout_engine(None)
     files = {}
     for suffix, metadata in METADATA.items():
         buffer = io.BytesIO()
