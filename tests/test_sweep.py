@@ -112,6 +112,14 @@ def test_an_edited_module_runs_as_edited_without_a_restart(study, project, monke
     assert "because module edited changed" in capsys.readouterr().out
 
 
+def test_weights_come_back_in_one_order_so_that_they_can_key_another_run(study):
+    def fit(*, seed):
+        return {"done": True}, {name: torch.zeros(1) for name in "qwertyuiop"}
+
+    study.sweep(fit, seeds=1)
+    assert "".join(study.weights(fit)) == "eiopqrtuwy"
+
+
 def test_weights_come_back_from_the_store(study):
     def fit(*, width, seed):
         model = torch.nn.Linear(width, 1)

@@ -59,6 +59,8 @@ def _papermill(
     from nbclient.exceptions import DeadKernelError
     from traitlets.config import Config
 
+    from studykit.cli import engine
+
     # Parameters are checked already, by a stricter reader than papermill's.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     notebook = nbformat.reads(source.read_text(encoding="utf-8-sig"), as_version=4)
@@ -70,6 +72,7 @@ def _papermill(
             notebook,
             str(copy).replace("{", "{{").replace("}", "}}"),  # papermill formats its paths
             parameters,
+            engine_name=engine.NAME,
             kernel_name="python3",
             language="python",
             progress_bar=False,

@@ -104,7 +104,9 @@ class Sweep:
             raise InputError(f"{self.name} kept no weights. Make it return the pair (rows, model).")
         import safetensors.torch
 
-        return safetensors.torch.load((self.store.folder / found[0].entry["weights"]).read_bytes())
+        stored = (self.store.folder / found[0].entry["weights"]).read_bytes()
+        # Sorted, because safetensors' order varies, and these may go into another run's key.
+        return dict(sorted(safetensors.torch.load(stored).items()))
 
     def _train(
         self, missing: dict[str, tuple[Call, Key]], workers: Workers, progress: Progress
