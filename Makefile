@@ -6,6 +6,7 @@ READY := .venv/ready
 
 figures: $(READY)
 	$(BIN)/studykit run
+	$(BIN)/python docs/overview.py
 
 test: $(READY)
 	$(BIN)/pytest

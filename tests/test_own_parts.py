@@ -1,0 +1,63 @@
+"""A user's own parts, and the less usual built-in ones, through whole notebooks at `smoke`."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import entries, studykit, write
+
+MINE = """
+from functools import partial
+import torch
+
+def affine(x, y, p):
+    return (2 * x + y) % p
+
+class Bilinear(torch.nn.Module):
+    def __init__(self, symbols, width):
+        super().__init__()
+        self.embedding = torch.nn.Embedding(symbols, width)
+        self.head = torch.nn.Linear(width, symbols)
+
+    def forward(self, pairs):
+        return self.head(self.embedding(pairs).prod(1))
+
+lbfgs = partial(torch.optim.LBFGS, max_iter=2)
+"""
+
+
+def smoke(notebook, expect=0, **parameters):
+    write("mine.py", MINE)
+    flags = [word for pair in ({"seeds": 1} | parameters).items() for word in ("-p", *pair)]
+    return studykit("run", notebook, "--profile", "smoke", *flags, expect=expect)
+
+
+def table(notebook, name):
+    return pd.read_csv(Path("results/scratch", notebook, "tables", f"{name}.csv"))
+
+
+@pytest.mark.slow
+def test_grokking_takes_an_operation_a_model_and_an_optimizer_with_a_closure():
+    own = {"operation": "mine:affine", "model": "mine:Bilinear", "optimizer": "mine:lbfgs"}
+    smoke("grokking", grid_model="two_layer", **own)
+    for name in ("speed_ups", "step_cost"):
+        assert "Mine" in set(table("grokking", name)["arm"])
+
+
+@pytest.mark.slow
+def test_s5_brings_its_own_modulus():
+    printed = smoke("grokking", operation="s5_compose", model="quadratic_mlp", steps=2)
+    assert "10080 training pairs, 4320 test pairs" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"operation": "divide", "grid_modulus": 21}, "prime modulus"),
+        ({"train_share": 0.001}, "none to train on"),
+    ],
+)
+def test_an_unsuitable_table_is_refused_before_training(parameters, message):
+    assert message in smoke("grokking", expect=2, **parameters)
+    assert not entries()
