@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from studykit.networks.encodings import Learned
 from studykit.networks.mlp import MLP
-from studykit.networks.transformer import Block, Learned, Transformer
+from studykit.networks.transformer import Block, Transformer
 
 
 class OneLayerTransformer(nn.Module):

@@ -30,6 +30,7 @@ def train(
     clip: float | None = None,
     until: Callable[[list[Record]], bool] | None = None,
     snapshot_every: int | None = None,
+    stacked: bool = False,
 ) -> list[Record]:
     """Take `steps` updates on `loss(step, rng)` and return one record for each evaluation.
 
@@ -38,7 +39,8 @@ def train(
     `every`, only then). `schedule(step)` multiplies the learning rate, `clip` bounds the
     gradient's norm, and `until(records)` ends training early. A loss that is not finite ends
     it too, and the last record then says `diverged`. Records at multiples of `snapshot_every`
-    hold a copy of the model's state as `weights`, for probes that need hindsight.
+    hold a copy of the model's state as `weights`, for probes that need hindsight. `stacked`
+    says that the first axis of every parameter runs over seeds, and clips each seed on its own.
     """
     check_count("steps", steps)
     rates = [group["lr"] for group in optimizer.param_groups] if schedule else []
@@ -58,7 +60,9 @@ def train(
         optimizer.zero_grad()
         value = loss(step, np.random.default_rng([BATCH_STREAM, seed, step]))
         value.backward()
-        if clip is not None:
+        if clip is not None and stacked:
+            _clip_each_seed(model, clip)
+        elif clip is not None:
             torch.nn.utils.clip_grad_norm_(model.parameters(), clip, foreach=True)
         return value
 
@@ -118,6 +122,14 @@ def _updater(optimizer: torch.optim.Optimizer) -> Callable[[Callable[[], torch.T
         return value.item()
 
     return update
+
+
+def _clip_each_seed(model: torch.nn.Module, most: float) -> None:
+    gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+    norms = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1).norm(dim=1)
+    factors = (most / (norms + 1e-6)).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(factors.view(-1, *[1] * (gradient.ndim - 1)))
 
 
 def _plain(value: Any) -> Any:

@@ -7,41 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from studykit.errors import InputError, check_choice
+from studykit.networks.encodings import Encoding
 
-
-class Encoding(nn.Module):
-    """How position ids reach a Transformer. This base passes none: override any of its hooks.
-
-    `ids` has shape (batch, length), or (1, length) when the whole batch shares it.
-    """
-
-    def embed(self, x: Tensor, ids: Tensor) -> Tensor:
-        """Change the token embeddings, of shape (batch, length, width)."""
-        return x
-
-    def rotate(self, x: Tensor, ids: Tensor) -> Tensor:
-        """Change queries or keys, of shape (batch, heads, length, head width)."""
-        return x
-
-    def bias(self, query_ids: Tensor, key_ids: Tensor) -> Tensor | None:
-        """A term added to the attention logits, of shape (batch, heads, queries, keys)."""
-        return None
-
-
-class Learned(Encoding):
-    """Adds row `id` of a trained table."""
-
-    def __init__(self, size: int, width: int) -> None:
-        super().__init__()
-        self.table = nn.Parameter(torch.randn(size, width) / math.sqrt(width))
-
-    def embed(self, x: Tensor, ids: Tensor) -> Tensor:
-        if not ids.is_meta and ids.max() >= len(self.table):
-            raise InputError(
-                f"Position id {int(ids.max())} is beyond the learned table of {len(self.table)} "
-                "rows. Build the model for the longest input that you test."
-            )
-        return x + F.embedding(ids, self.table)
+Cache = dict[nn.Module, tuple[Tensor, Tensor, Tensor]]  # each block's keys, values and their ids
 
 
 class Transformer(nn.Module):
@@ -80,15 +48,26 @@ class Transformer(nn.Module):
         self.norm = NORMS[norm](width)
         self.unembedding = _linear(width, outputs)
 
-    def forward(self, tokens: Tensor, ids: Tensor | None = None, last: int | None = None) -> Tensor:
-        """With `last`, only that many final places get logits, which spares the top layer work."""
+    def forward(
+        self,
+        tokens: Tensor,
+        ids: Tensor | None = None,
+        last: int | None = None,
+        cache: Cache | None = None,
+    ) -> Tensor:
+        """With `last`, only that many final places get logits, which spares the top layer work.
+
+        To decode, pass the same `cache`, at first `{}`, with each new stretch of tokens and ids.
+        """
+        if cache is not None and (ids is None or not self.causal):
+            raise InputError("A key-value cache needs a causal Transformer and explicit ids.")
         length = tokens.shape[1]
         if ids is None:
             ids = torch.arange(length, device=tokens.device)[None]
         x = self.encoding.embed(self.embedding(tokens), ids)
         for depth, block in enumerate(self.blocks, start=1):
             queries = last if last and depth == len(self.blocks) else length
-            x = block(x, ids, self.encoding, queries, self.causal)
+            x = block(x, ids, self.encoding, queries, self.causal, cache)
         return self.unembedding(self.norm(x))
 
 
@@ -102,15 +81,31 @@ class Block(nn.Module):
         self.down = _linear(hidden, width)
 
     def forward(
-        self, x: Tensor, ids: Tensor, encoding: Encoding, queries: int, causal: bool
+        self,
+        x: Tensor,
+        ids: Tensor,
+        encoding: Encoding,
+        queries: int,
+        causal: bool,
+        cache: Cache | None = None,
     ) -> Tensor:
-        length = x.shape[1]
         normed = self.attention_norm(x)
         query_ids = ids[:, -queries:]
         q = encoding.rotate(self._split(self.query(normed[:, -queries:])), query_ids)
         k = encoding.rotate(self._split(self.key(normed)), ids)
         v = self._split(self.value(normed))
+        if cache is not None:
+            if self in cache:
+                keys, values, known = cache[self]
+                k, v = torch.cat([keys, k], 2), torch.cat([values, v], 2)
+                ids = torch.cat([known, ids], 1)
+            cache[self] = k, v, ids
+        length = k.shape[2]
         bias = encoding.bias(query_ids, ids)
+        seen = torch.arange(length - queries + 1, length + 1, dtype=x.dtype, device=x.device)
+        factor = encoding.sharpen(seen[:, None] if causal else seen[-1:, None])
+        if factor is not None:
+            q, bias = q * factor, None if bias is None else bias * factor
         if causal:
             future = x.new_full((queries, length), -math.inf).triu(length - queries + 1)
             bias = future if bias is None else bias + future
