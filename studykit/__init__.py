@@ -5,12 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from studykit.errors import InputError, StudyError
-    from studykit.names import resolve
+    from studykit.names import named, resolve
     from studykit.runs.grid import stacked
     from studykit.statistics import first_step, summarize
     from studykit.study import Study
 
-__all__ = ["InputError", "Study", "StudyError", "first_step", "resolve", "stacked", "summarize"]
+__all__ = [
+    "InputError",
+    "Study",
+    "StudyError",
+    "first_step",
+    "named",
+    "resolve",
+    "stacked",
+    "summarize",
+]
 
 # Loaded on first use, so that the command line never waits for torch or matplotlib.
 _HOMES = {
@@ -18,6 +27,7 @@ _HOMES = {
     "Study": "studykit.study",
     "StudyError": "studykit.errors",
     "first_step": "studykit.statistics",
+    "named": "studykit.names",
     "resolve": "studykit.names",
     "stacked": "studykit.runs.grid",
     "summarize": "studykit.statistics",

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from studykit.errors import InputError, check_choice, suggest
@@ -33,3 +33,14 @@ def resolve(choice: Any, known: Mapping[str, Any], what: str = "name") -> Any:
         public = [each for each in vars(module) if not each.startswith("_")]
         raise InputError(f"Module {module_name} has no {name!r}. {suggest(name, public)}")
     return getattr(module, name)
+
+
+def named(choices: Iterable[Any], known: Mapping[str, Any], what: str = "name") -> dict[str, Any]:
+    """Resolve several choices into an axis of a grid, with each under its own name."""
+    found: dict[str, Any] = {}
+    for choice in choices:
+        name = choice if isinstance(choice, str) else getattr(choice, "__name__", f"my {what}")
+        if name in found and isinstance(choice, str):
+            raise InputError(f"The {what} {name!r} is listed twice. List each once.")
+        found[f"{name} #{len(found) + 1}" if name in found else name] = resolve(choice, known, what)
+    return found

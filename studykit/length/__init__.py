@@ -1,6 +1,29 @@
-"""Length generalization: tasks whose instances have a length, and ways to tell position."""
+"""Length generalization: tasks whose instances have a length, and models to try on them."""
 
-from studykit.length.addition import VOCABULARY, Sums, addition, spell
+from studykit.length.addition import addition
+from studykit.length.algorithmic import TASKS
+from studykit.length.chomsky import LEVELS
+from studykit.length.fitting import fit, fit_stacked, score
+from studykit.length.models import build_model, decode
 from studykit.length.positions import POSITIONS, Positions
+from studykit.length.programs import PROGRAMS
+from studykit.length.recurrent import RECURRENT
+from studykit.length.tasks import Batch, Task, as_task
 
-__all__ = ["POSITIONS", "VOCABULARY", "Positions", "Sums", "addition", "spell"]
+__all__ = [
+    "LEVELS",
+    "POSITIONS",
+    "PROGRAMS",
+    "RECURRENT",
+    "TASKS",
+    "Batch",
+    "Positions",
+    "Task",
+    "addition",
+    "as_task",
+    "build_model",
+    "decode",
+    "fit",
+    "fit_stacked",
+    "score",
+]
