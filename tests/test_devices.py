@@ -6,7 +6,7 @@ from helpers import read, studykit
 import studykit as sk
 from studykit import difficulty, domains, grokking, length
 from studykit.cli.notebooks import MAIN
-from studykit.networks import MLP, Transformer
+from studykit.networks import MLP
 from studykit.runs import devices
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
@@ -21,16 +21,17 @@ def test_every_model_and_batch_follows_the_default_device():
     rng = np.random.default_rng(0)
     with torch.device("meta"):
         seen, _ = grokking.split_table(grokking.OPERATIONS["add"], 7, 0.5, seed=0)
-        sums = length.addition(rng, 2, 3)
+        adding = length.addition()
+        sums = adding.batch(rng, 2, 3)
         bits, answers = difficulty.prefix_sums(rng, 2, 8)
         (domain,) = domains.coloured_digits([0.1], seed=0, size=5)
         calls = [(build(7, 8), seen.pairs) for build in grokking.MODELS.values()]
         calls += [(build(8, 2), bits, 2) for build in difficulty.NETWORKS.values()]
         calls += [(MLP([392, 2]), domain.images)]
-        for scheme in (build(sums) for build in length.POSITIONS.values()):
-            model = Transformer(13, 13, encoding=scheme.encoding(8, 4), width=8)
-            calls += [(model, sums.tokens, scheme.ids(sums, rng))]
-        tensors = [seen.answers, answers, domain.rows, domain.labels]
+        for scheme in length.POSITIONS.values():
+            calls += [(length.build_model(scheme, adding, 3, width=8, heads=2), sums, rng)]
+        calls += [(build(13, 4), sums.inputs) for build in length.RECURRENT.values()]
+        tensors = [seen.answers, sums.targets, answers, domain.rows, domain.labels]
         for model, *inputs in calls:
             output = model(*inputs)
             tensors += [*model.parameters(), *inputs, output[0]]
