@@ -22,6 +22,23 @@ class Bilinear(torch.nn.Module):
     def forward(self, pairs):
         return self.head(self.embedding(pairs).prod(1))
 
+from studykit import length
+
+class Halved(length.POSITIONS["rope"]):
+    def ids(self, batch, rng=None):
+        return super().ids(batch) // 2
+
+def rotate(rng, count, n):
+    prompts = rng.integers(3, size=(count, n)).tolist()
+    return prompts, [row[1:] + row[:1] for row in prompts]
+
+class Running(torch.nn.Embedding):
+    def __init__(self, vocabulary):
+        super().__init__(vocabulary, vocabulary)
+
+    def forward(self, tokens):
+        return super().forward(tokens).cumsum(1)
+
 lbfgs = partial(torch.optim.LBFGS, max_iter=2)
 """
 
@@ -60,4 +77,27 @@ def test_s5_brings_its_own_modulus():
 )
 def test_an_unsuitable_table_is_refused_before_training(parameters, message):
     assert message in smoke("grokking", expect=2, **parameters)
+    assert not entries()
+
+
+@pytest.mark.slow
+def test_length_takes_a_task_an_encoding_and_a_model():
+    tasks = "mine:rotate,mode_scratchpad,sort,addition_hinted"
+    own = {"tasks": tasks, "encodings": "mine:Halved", "model": "mine:Running"}
+    smoke("length_generalization", positions="mine:Halved", **own)
+    cells = table("length_generalization", "format_and_encoding")
+    assert set(cells["task"]) == set(tasks.split(","))
+    assert set(cells["positions"]) == {"mine:Halved", "mine:Running"}
+
+
+@pytest.mark.slow
+def test_the_chomsky_map_takes_a_task_and_a_model():
+    smoke("chomsky_hierarchy", tasks="mine:rotate,parity_check", models="lstm,mine:Running")
+    drawn = pd.read_csv("results/scratch/chomsky_hierarchy/figures/map.csv")
+    assert len(drawn) == 4 and {"mine:rotate", "mine:Running"} < {*drawn["task"], *drawn["model"]}
+
+
+@pytest.mark.slow
+def test_a_task_that_cannot_reach_the_test_lengths_is_refused_before_training():
+    assert "size=" in smoke("length_generalization", expect=2, tasks="sort", grid_length=30)
     assert not entries()
