@@ -5,7 +5,6 @@ Each maps a row of `$ prompt = answer` to the next token at every place of the a
 
 from operator import eq, ge
 
-import numpy as np
 from numpy import ndarray
 
 from studykit.length.addition import FIRST_HINT, PLUS
@@ -24,7 +23,7 @@ def count(x: ndarray, task: Task) -> ndarray:
 
 def mode(x: ndarray, task: Task) -> ndarray:
     so_far = sel_width(select(x, x, eq))
-    most = kqv(x, x, so_far, lambda key, query: np.True_, reduction="max")
+    most = kqv(x, x, so_far, lambda key, query: key >= 0, reduction="max")
     return kqv(so_far, most, x, eq, reduction="min")  # the marks are the largest tokens
 
 
@@ -52,7 +51,8 @@ def addition_hinted(x: ndarray, task: Task) -> ndarray:
     before = shift(x)
     part = sel_width(select(x, x, lambda key, query: (key == PLUS) | (key == task.equals)))
     hints = [where(equal(part, k), before, full(x, NOTHING)) for k in (0, 1)]
-    column = seq_map(*(kqv(hint, x, x, eq) for hint in hints), lambda a, b: (a + b) % 256)
+    first, second = (kqv(hint, x, x, eq) for hint in hints)
+    column = seq_map(first, second, lambda a, b: (a + b) % 256)
     # The digit just written is smaller than its column's sum exactly when that column overflowed.
     carry = seq_map(shift(shift(column)), before, lambda total, digit: digit < total and digit < 10)
     digit = seq_map(column, carry, lambda total, extra: (total + extra) % 10)
