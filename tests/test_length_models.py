@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from torch import nn
 from studykit import InputError, length
 from studykit.length.models import predict
 from studykit.length.recurrent import CELL
-from studykit.networks import train
+from studykit.networks import Rotary, train
 
 CHOMSKY = {name: task for level in length.LEVELS.values() for name, task in level.items()}
 
@@ -92,6 +94,33 @@ def test_a_model_of_the_wrong_shape_is_refused():
     batch = length.TASKS["parity"].batch(np.random.default_rng(0), 2, 3)
     with pytest.raises(InputError, match="logits of shape"):
         predict(nn.Identity(), batch)
+
+
+class Peeks(nn.Embedding):
+    def __init__(self, vocabulary):
+        super().__init__(vocabulary, vocabulary)
+
+    def forward(self, tokens):
+        return super().forward(tokens.roll(-1, 1))
+
+
+def test_a_model_that_looks_ahead_may_only_answer_at_blanks():
+    task = length.TASKS["parity"]
+    assert isinstance(length.build_model(Peeks, task, 5, blanks=True), Peeks)
+    assert length.build_model(length.RECURRENT["lstm"], task, 5).vocabulary == task.vocabulary
+    with pytest.raises(InputError, match="looks ahead"):
+        length.build_model(Peeks, task, 5)
+    with pytest.raises(InputError, match="not a learner"):
+        length.build_model(Rotary, task, 5)
+
+
+@pytest.mark.parametrize("name", ["learned", "coupled"])
+def test_there_is_room_for_the_longest_answer_that_could_be_drawn(name):
+    task = length.TASKS["parity_hinted"]
+    model = length.build_model(length.POSITIONS[name], task, 12, width=8, heads=2)
+    all_ones = np.array([[token for hint in range(2, 14) for token in (hint, 1)]])
+    worst = replace(task, draw=lambda *_: (all_ones, np.zeros((1, 26), int)))
+    assert predict(model, worst.batch(np.random.default_rng(0), 1, 12)).shape[1] == 26
 
 
 def test_the_two_seeds_act_apart():

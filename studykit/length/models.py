@@ -4,10 +4,12 @@ A sequence model is built as `Model(vocabulary)`. It maps tokens of shape (batch
 of shape (batch, length, vocabulary). To predict next tokens, it must not look ahead.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from studykit.errors import InputError
@@ -38,8 +40,7 @@ class PositionedTransformer(nn.Module):
         **shape: Any,
     ) -> None:
         super().__init__()
-        example = task.batch(np.random.default_rng(0), 64, longest, blanks=blanks)
-        self.scheme = positions(example, not blanks)
+        self.scheme = positions(_longest_batch(task, longest, blanks), not blanks)
         encoding, size = self.scheme.encoding(width, heads), task.vocabulary
         self.net = Transformer(
             size, size, encoding=encoding, width=width, heads=heads, causal=not blanks, **shape
@@ -65,6 +66,8 @@ def build_model(learner: Any, task: Task, longest: int, **shape: Any) -> nn.Modu
     if is_maker and not (isinstance(learner, type) and issubclass(learner, Encoding)):
         model = learner(task.vocabulary)
         if isinstance(model, nn.Module):
+            if not shape.get("blanks"):
+                _check_causal(model, task)
             return model
     raise InputError(
         f"{learner!r:.80} is not a learner. Pass a subclass of length.Positions, whose `encoding` "
@@ -110,3 +113,32 @@ def decode(model: nn.Module, batch: Batch) -> Tensor:
             tokens[:, upto] = chosen[-1].clamp(min=0).where(answering[:, k], tokens[:, upto])
         read = upto
     return torch.stack(chosen, dim=1)
+
+
+def _longest_batch(task: Task, longest: int, blanks: bool) -> Batch:
+    """If answers vary in length, a test may draw a longer one than any here, so room is added."""
+    batch = task.batch(np.random.default_rng(0), 64, longest, blanks=blanks)
+    if task.couple or batch.targets.is_meta or (batch.targets != UNSCORED).all():
+        return batch
+    more = batch.places.max() + 1 + np.tile(np.arange(longest), (len(batch.places), 1))
+    places = np.hstack([batch.places, more])
+    return Batch(F.pad(batch.inputs, (0, longest), value=task.start), batch.targets, places, places)
+
+
+@torch.no_grad()
+def _check_causal(model: nn.Module, task: Task) -> None:
+    """A model that looks ahead would read its own answers, and score perfectly."""
+    batch = task.batch(np.random.default_rng(0), 2, 3)
+    batch = replace(batch, targets=batch.inputs)  # to get logits at every place
+    changed = batch.inputs.clone()
+    changed[:, -1] = (changed[:, -1] + 1) % task.vocabulary
+    model.eval()
+    before, after = (
+        predict(model, each)[:, :-1] for each in (batch, replace(batch, inputs=changed))
+    )
+    model.train()
+    if not torch.allclose(before, after, atol=1e-5, equal_nan=True):
+        raise InputError(
+            f"{type(model).__name__} looks ahead: a later token changes its earlier logits. "
+            "Give it a causal mask, or use it where it answers at blanks (chomsky_hierarchy)."
+        )

@@ -21,6 +21,7 @@ class RNN(nn.Module):
     """
 
     gates, reads = 1, 0
+    actions: tuple[str, ...] = ()
 
     def __init__(
         self, vocabulary: int, hidden: int = 32, seeds: Sequence[int] | None = None
@@ -36,6 +37,9 @@ class RNN(nn.Module):
             self.weights[name] = nn.Parameter(weight / 2 if name == "state" else weight)
             if name != "state":
                 self.biases[name] = nn.Parameter(torch.zeros(len(generators), 1, outputs))
+        # A memory that starts by storing its input is far likelier to be put to use.
+        for place, action in enumerate(self.actions):
+            self.biases["action"].data[..., place] = 2.5 * (action in ("push", "right"))
 
     def layers(self) -> dict[str, tuple[int, int]]:
         return {
