@@ -11,6 +11,7 @@ from pathlib import Path
 
 import nbformat
 import psutil
+import pytest
 
 REPOSITORY = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "studykit"]
@@ -101,6 +102,14 @@ def write(path, text):
 def contents(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def outside_data(name):
+    """A file of public data that the repository does not hold, from STUDYKIT_DATA."""
+    folder = Path(os.environ.get("STUDYKIT_DATA") or REPOSITORY.parent / "shared" / "data")
+    if not (folder / name).exists():
+        pytest.skip(f"{name} is not in STUDYKIT_DATA")
+    return folder / name
 
 
 def entries(root="."):

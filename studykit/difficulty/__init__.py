@@ -1,5 +1,17 @@
-"""Easy to hard: problems with a size, and networks that think for longer on larger ones."""
+"""Easy to hard: measures of difficulty, and networks that think for longer on larger problems."""
 
+from studykit.difficulty.irt import fit_irt
+from studykit.difficulty.ratings import glicko2, rate_jointly
+from studykit.difficulty.responses import read_responses
 from studykit.difficulty.thinking import NETWORKS, prefix_sums, solved, thinking_loss
 
-__all__ = ["NETWORKS", "prefix_sums", "solved", "thinking_loss"]
+__all__ = [
+    "NETWORKS",
+    "fit_irt",
+    "glicko2",
+    "prefix_sums",
+    "rate_jointly",
+    "read_responses",
+    "solved",
+    "thinking_loss",
+]

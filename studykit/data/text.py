@@ -1,0 +1,41 @@
+"""Open a user's file, in whatever encoding it was saved."""
+
+import codecs
+from pathlib import Path
+
+from studykit.errors import InputError
+
+MAX_BYTES = 500 << 20
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark it starts with
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path.name} is over the limit of {MAX_BYTES >> 20} MB. "
+                "Keep only the columns that you need."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def decode(content: bytes, name: str) -> str:
+    """Text with plain line ends. What is not Unicode is taken for Windows' western encoding."""
+    encoding = next((MARKS[mark] for mark in MARKS if content.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in content[:2]:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{name} is not text. Unpack it, or save it as CSV, Parquet or xlsx.")
+    text = text.replace("\ufeff", "").rstrip("\x1a")  # joined files have marks in the middle
+    return text.replace("\r\n", "\n").replace("\r", "\n")

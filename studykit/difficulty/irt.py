@@ -1,0 +1,101 @@
+"""Item response theory: P(right) = c + (1 - c) sigmoid(a (ability - difficulty)).
+
+Items are fitted by marginal maximum likelihood, with abilities drawn from N(0, 1).
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from studykit.difficulty.marginal import Marginal
+from studykit.difficulty.responses import as_matrix
+from studykit.errors import InputError, check_choice
+
+MODELS = ("rasch", "1pl", "2pl", "3pl")
+MAX_STEPS = 2_000
+KEY_ERROR = "likely key error"
+
+
+@dataclass(frozen=True)
+class IrtFit:
+    items: pd.DataFrame
+    abilities: pd.DataFrame
+    log_likelihood: float
+
+    @property
+    def key_errors(self) -> pd.DataFrame:
+        """Items that weak models get right more often than strong ones do, the clearest first."""
+        return self.items[self.items["flag"] == KEY_ERROR].sort_values("correlation")
+
+    def probabilities(self, abilities: np.ndarray | None = None) -> pd.DataFrame:
+        """Each item's chance of a right answer, for each model or else at the given abilities."""
+        at = self.abilities["ability"] if abilities is None else pd.Series(abilities, abilities)
+        a, b = (self.items[name].to_numpy() for name in ("discrimination", "difficulty"))
+        c = self.items["guessing"].to_numpy() if "guessing" in self.items else 0
+        chances = c + (1 - c) * special.expit(a * (at.to_numpy()[:, None] - b))
+        return pd.DataFrame(chances, at.index, self.items.index)
+
+
+def fit_irt(responses: pd.DataFrame, model: str = "2pl") -> IrtFit:
+    """Fit a matrix of models by items. `model` is "rasch" (a = 1), "1pl" (one a), "2pl" or "3pl".
+
+    Weak priors keep every estimate finite: a ~ N(1, 3^2), -a difficulty ~ N(0, 10^2), and
+    logit c ~ N(logit 0.2, 1). Items that all pass or all fail are flagged, with a = 1 or shared.
+    """
+    model = str(model).lower()
+    check_choice("IRT model", model, MODELS)
+    x = as_matrix(responses)
+    asked = ~np.isnan(x)
+    share = np.nansum(x, axis=0) / np.maximum(asked.sum(0), 1)
+    varies = (share > 0) & (share < 1)
+    if varies.sum() < 2:
+        raise InputError(
+            f"A fit needs at least two items on which models differ, and these {len(x)} models "
+            f"differ on {varies.sum()} of {x.shape[1]}. Add models, or easier or harder items."
+        )
+    problem = Marginal(x, model, varies)
+    if not any(problem.step() < min(1e-3, 1e-6 * x.shape[1]) for _ in range(MAX_STEPS)):
+        warnings.warn("The fit did not settle: try more models, or a simpler one.", stacklevel=2)
+    ability, spread, log_likelihood = problem.abilities()
+    correlation = _correlation(problem.right, asked, ability)
+    suspect = correlation * np.sqrt(asked.sum(0)) < -2
+    flags = [~asked.any(0), share == 1, share == 0, suspect]
+    items = _items(problem.parameters, problem.covariances(), model) | {
+        "share_right": np.where(asked.any(0), share, np.nan),
+        "n": asked.sum(0),
+        "correlation": correlation,
+        "flag": np.select(flags, ["never asked", "all pass", "all fail", KEY_ERROR], ""),
+    }
+    models = {"ability": ability, "ability_se": spread, "n": asked.sum(1)}
+    return IrtFit(
+        pd.DataFrame(items, responses.columns.rename("item")),
+        pd.DataFrame(models, responses.index.rename("model")),
+        log_likelihood,
+    )
+
+
+def _items(parameters: np.ndarray, covariances: np.ndarray, model: str) -> dict[str, np.ndarray]:
+    """From slopes and intercepts to difficulties, with errors by the delta method."""
+    a, d = parameters.T[:2]
+    slope = np.stack([d / a**2, -1 / a], axis=1)
+    variance = np.einsum("ji,jik,jk->j", slope, covariances[:, :2, :2], slope)
+    with np.errstate(invalid="ignore"):  # a flat likelihood has no standard error
+        errors = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+        found = {"difficulty": -d / a, "difficulty_se": np.sqrt(variance)}
+    found |= {"discrimination": a, "discrimination_se": errors[:, 0]}
+    if model == "3pl":
+        c = special.expit(parameters[:, 2])
+        found |= {"guessing": c, "guessing_se": c * (1 - c) * errors[:, 2]}
+    return found
+
+
+def _correlation(right: np.ndarray, asked: np.ndarray, ability: np.ndarray) -> np.ndarray:
+    """Between each item's answers and the abilities of the models that were asked it."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        n, total, squares = np.stack([ability**0, ability, ability**2]) @ asked
+        share, mean = right.sum(0) / n, total / n
+        spread = np.sqrt(share * (1 - share) * (squares / n - mean**2))
+        return np.where(spread > 1e-9, (ability @ right / n - share * mean) / spread, np.nan)

@@ -1,0 +1,217 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import outside_data, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from studykit import InputError
+from studykit.difficulty import read_responses
+
+CLEAN = pd.DataFrame(
+    [[1, 0, np.nan], [0, 1, 1]],
+    pd.Index(["modèle", "NA"], name="model"),
+    pd.Index(["007", "q2", "q3"], name="item"),
+    dtype=float,
+)
+WIDE = "model,007,q2,q3\nmodèle,1,0,\nNA,0,1,1\n"
+LONG = "model,item,correct\nmodèle,007,1\nmodèle,q2,0\nNA,007,0\nNA,q2,1\nNA,q3,1\n"
+STAMP = "2026-01-21T03-44-18.458309"
+
+
+def read(content, name="scores.csv", **options):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_responses(name, **options)
+
+
+def same(found, expected=CLEAN):
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@given(
+    st.sampled_from([WIDE, LONG]),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n", "\n,,\n", ",\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    st.sampled_from(["", "Results\n\n", "Results,,\n", "# run 1, a, b, c\n", "Date,today\n"]),
+    st.sampled_from(
+        [("0", "1"), ("FALSE", "TRUE"), ("0.0", "1.0"), (' "0"', " 1 "), ("no", "Yes")]
+    ),
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(
+    text, separator, end, encoding, title, words
+):
+    rows = [
+        [dict(zip("01", words, strict=True)).get(c, c) for c in row.split(",")]
+        for row in text.split()
+    ]
+    text = title + "".join(",".join(row) + end for row in rows)
+    same(read(text.replace(",", separator).encode(encoding)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sep=;\n" + WIDE.replace(",", ";"),
+        WIDE.replace("model", "", 1),
+        WIDE.replace("model,", "", 1).replace("0,\n", "0,NA\n"),  # R's write.table
+        WIDE.replace("0,\n", "0\n"),
+        WIDE + WIDE,
+        WIDE + "modèle,1,,\n",
+        ",model,007,q2,q3\n0,modèle,1,0,n/a\n1,NA,0,1,1\n",
+        "Question ID,modèle,NA\n007,1,0\nq2,0,1\nq3,,1\n",
+        LONG.replace("\n", ",0,some text\n").replace("correct,0,some text", "correct,seed,note"),
+        LONG.replace("model,item,correct", "Subject ID,doc_id,my verdict") + "NA,q3,1\n",
+    ],
+)
+def test_other_layouts(text):
+    same(read(text))
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_parquet_and_workbooks(layout):
+    long = CLEAN.stack().dropna().astype(bool).rename("correct").reset_index()
+    frame = CLEAN if layout == "wide" else long
+    frame.to_parquet("scores.parquet")
+    frame.to_excel("scores.xlsx", startrow=2, startcol=1, index=layout == "wide")
+    same(read_responses("scores.parquet"))
+    same(read_responses("scores.xlsx"))
+    with pd.ExcelWriter("two.xlsx") as book:
+        for name in ("old", "new"):
+            frame.to_excel(book, sheet_name=name)
+    with pytest.raises(InputError, match="several sheets: old, new"):
+        read_responses("two.xlsx")
+    same(read_responses("two.xlsx", sheet="new"))
+
+
+def test_json_lines():
+    subjects = [
+        {"subject_id": m, "responses": row.dropna().to_dict()} for m, row in CLEAN.iterrows()
+    ]
+    same(read("\n".join(map(json.dumps, subjects)), "scores.jsonlines"))
+    same(read(json.dumps(subjects, indent=1), "scores.json"))
+    flat = CLEAN.stack().dropna().rename("score").reset_index()
+    same(read(flat.to_json(orient="records", lines=True), "scores.jsonl"))
+
+
+def test_named_columns_metrics_and_tasks():
+    same(read(LONG.replace("model,item", "who,what"), model="who", item="what"))
+    two = "model,task,item,acc,acc_norm\na,x,0,1,0\na,y,0,0,1\n"
+    assert read(two, metric="acc_norm").loc["a"].to_dict() == {"x/0": 0, "y/0": 1}
+    stacked = "model,item,metric,value\na,q,acc,1\na,q,f1,0.4\n"
+    assert read(stacked, metric="acc").loc["a", "q"] == 1
+
+
+def test_a_table_of_scores_alone_keeps_its_first_item():
+    assert read("q1,q2,q3\n1,0,1\n0,0,1\n").to_numpy().tolist() == [[1, 0, 1], [0, 0, 1]]
+
+
+def test_a_note_under_the_table_is_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="Source: somewhere"):
+        same(read(WIDE + "Source: somewhere\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (WIDE.replace("0,1,1", "0,0.5,1"), "row 3, column 'q2': '0.5' is not right-or-wrong"),
+        ("\n" + LONG.replace("q3,1", "q3,2"), "row 7: '2' is not"),
+        (LONG + "NA,q2,0\n", "'NA' has conflicting scores for 'q2'.*row 5.*row 7"),
+        (WIDE + "NA,1,1,1\n", "conflicting scores for '007'.*row 3.*row 4"),
+        ("model,r,r\na,1,0\n", "conflicting scores for 'r'"),
+        ("model,item,acc,acc_norm\na,q,1,0\n", "several metrics: acc, acc_norm"),
+        ("model,item,filter,acc\na,q,strict,1\na,q,loose,1\n", "several filters: strict, loose"),
+        (LONG.replace("model,item", "who,what"), "If the table is long"),
+        (WIDE + ",1,0,1\n", "row 4 has a score but no model"),
+        (WIDE + "a,b,1,0,1\n", "row 4 has 5 fields"),
+        (WIDE + '"a,1,0,1\nb,1,0,1\n', "row 4: a quotation mark"),
+        ("a,1,0,1\nb,0,0,1\n", "has no header"),
+        ("", "has no table"),
+        ("model,q\n", "has no table"),
+        ("model,q,r\na,,\n", "holds no scores"),
+        (b"PAR1 cut short", "damaged Parquet"),
+        (b"PK\x03\x04 cut short", "not a readable workbook"),
+        (b"\x1f\x8b\x08\x00\x00\x00", "is not text"),
+    ],
+)
+def test_an_error_names_the_place_or_the_choices(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_missing_or_oversized_file_is_refused():
+    with pytest.raises(InputError, match="Cannot read"):
+        read_responses("absent.csv")
+    with Path("huge.csv").open("wb") as file:
+        file.truncate(501 << 20)
+    with pytest.raises(InputError, match="over the limit"):
+        read_responses("huge.csv")
+
+
+def log(folder, task, scores, stamp=STAMP, name=None, digest="h"):
+    """`scores` maps (doc_id, filter) to the metrics. Rows hold a raw U+2028, as real ones may."""
+    rows = [
+        {
+            "doc_id": doc,
+            "doc": {"text": "a\u2028b"},
+            "filter": kind,
+            "metrics": list(metrics),
+            "doc_hash": f"{digest}{doc}",
+        }
+        | metrics
+        for (doc, kind), metrics in scores.items()
+    ]
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    write(f"logs/{folder}/samples_{task}_{stamp}.jsonl", text)
+    if name:
+        write(f"logs/{folder}/results_{stamp}.json", json.dumps({"model_name": name}, indent=1))
+
+
+def test_a_harness_folder():
+    for folder, name, x in (("org__a", None, 1), ("anything", "org/b", 0)):
+        arc = {(doc, "none"): {"acc": 1.0, "acc_norm": float(doc == x)} for doc in (x, 1 - x)}
+        log(folder, "arc_easy", arc, name=name)
+        log(folder, "gsm8k", {(0, "strict"): {"em": bool(x)}, (0, "loose"): {"em": True}})
+    with pytest.raises(InputError, match="Task arc_easy has several metrics: acc, acc_norm"):
+        read_responses("logs")
+    with pytest.raises(InputError, match="Task gsm8k has several filters: strict, loose"):
+        read_responses("logs", metric="acc_norm")
+    with pytest.raises(InputError, match="Did you mean 'acc_norm'"):
+        read_responses("logs", metric="accnorm")
+    assert read_responses("logs", metric="acc_norm", filter="strict").T.to_dict() == {
+        "org/a": {"arc_easy/0": 0, "arc_easy/1": 1, "gsm8k/0": 1},
+        "org/b": {"arc_easy/0": 1, "arc_easy/1": 0, "gsm8k/0": 0},
+    }
+
+
+def test_reruns_checkpoints_and_changed_questions():
+    right, wrong = ({(0, "none"): {"acc": x}} for x in (1, 0))
+    log("step1", "t", right, name="m")
+    log("step1", "t", right, stamp="2026-02-01T00-00-00.1", name="m")
+    log("step2", "t", wrong, name="m")
+    assert read_responses("logs")["t/0"].to_dict() == {"m (step1)": 1, "m (step2)": 0}
+    log("step2", "t", right, stamp="2026-02-01T00-00-00.1", name="m")
+    with pytest.raises(InputError, match=r"conflicting.*2026-01-21.*2026-02-01"):
+        read_responses("logs")
+    log("step3", "t", right, digest="other")
+    with pytest.raises(InputError, match="different question"):
+        read_responses("logs")
+
+
+def test_a_log_that_was_cut_short_names_its_row():
+    write(f"logs/m/samples_t_{STAMP}.jsonl", '{"doc_id": 0, "acc": 1}\n\n{"doc_id": 1, "a')
+    with pytest.raises(InputError, match="row 3 is not valid JSON"):
+        read_responses("logs")
+    with pytest.raises(InputError, match="--log_samples"):
+        read_responses(".studykit")
+
+
+def test_a_real_harness_log():
+    found = read_responses(outside_data("lm_eval_samples"))
+    assert found.shape == (1, 10) and (found == 0).all(axis=None)
+    assert (
+        found.index[0].startswith("RylanSchaeffer/") and found.columns[9] == "math_perturbed_full/9"
+    )
