@@ -131,7 +131,7 @@ class Coupled(Positions):
 class CoupledBias(Positions):
     """Coupled ids with no table: attention sees only how many columns apart two tokens are."""
 
-    window, slope, log_scale = 4, 1.0, False
+    window, slope, log_scale = 2, 4.0, False
 
     def encoding(self, width: int, heads: int) -> Encoding:
         return encodings.ClippedBias(heads, self.window, self.slope, self.log_scale)
