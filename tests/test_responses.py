@@ -109,6 +109,17 @@ def test_a_table_of_scores_alone_keeps_its_first_item():
     assert read("q1,q2,q3\n1,0,1\n0,0,1\n").to_numpy().tolist() == [[1, 0, 1], [0, 0, 1]]
 
 
+def test_a_column_of_remarks_is_left_out_but_one_of_partial_scores_is_refused():
+    with pytest.warns(UserWarning, match="hold text: remarks"):
+        same(read("model,remarks,007,q2,q3\nmodèle,checked,1,0,\nNA,,0,1,1\n"))
+    with pytest.raises(InputError, match="column 't'"):
+        read("model,r,s,t\na,1,0,0.5\nb,0,1,50%\n")
+
+
+def test_spellings_that_look_alike_are_one_model():
+    assert read("model,item,acc\nmé a,1,1\nme\u0301\u00a0a,2,0\n").shape == (1, 2)
+
+
 def test_a_note_under_the_table_is_left_out_with_a_warning():
     with pytest.warns(UserWarning, match="Source: somewhere"):
         same(read(WIDE + "Source: somewhere\n"))

@@ -1,8 +1,10 @@
 """From a user's table or logs to one matrix of right and wrong answers."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +87,15 @@ def _is_label(cells: pd.DataFrame, column: str | int) -> bool:
     return any(_score(value) == BAD for value in values.unique())
 
 
+def _is_text(column: pd.Series) -> bool:
+    """Words and nothing like a score. Numbers such as 0.5 are partial scores, and are refused."""
+    values = (value for value in column.to_numpy() if value)
+    first = next(values, "0")
+    return all(
+        _score(v) == BAD and not re.fullmatch(r"[\d\s.,%eE+/-]+", v) for v in chain([first], values)
+    )
+
+
 def _wide(cells: pd.DataFrame, name: str, labels: str | None) -> pd.DataFrame:
     if labels is None and (cells.columns[0] == "" or _is_label(cells, 0)):
         labels = cells.columns[0]
@@ -96,6 +107,9 @@ def _wide(cells: pd.DataFrame, name: str, labels: str | None) -> pd.DataFrame:
     cells = cells.loc[
         :, [not re.fullmatch(r"|Unnamed: 0", c) and c != labels for c in cells.columns]
     ]
+    if rows.is_unique and (notes := [c for c, column in cells.items() if _is_text(column)]):
+        warnings.warn(f"Left out, as they hold text: {', '.join(notes):.200}", stacklevel=3)
+        cells = cells.drop(columns=notes)
     if cells.shape[1] > 2 and all(_score(column) != BAD for column in cells.columns):
         raise InputError(f"{name} has no header. Add a first row that names the items.")
     hint = " If the table is long, name its columns with `model`, `item` and `metric`."
@@ -175,7 +189,7 @@ def _pivot(long: pd.DataFrame) -> pd.DataFrame:
     if (lost := unnamed & ~np.isnan(scores)).any():
         raise InputError(f"{places[lost][0]} has a score but no model or no item. Fill it in.")
     long, places, scores = long[~unnamed], places[~unnamed], scores[~unnamed]
-    (rows, models), (columns, items) = pd.factorize(long["model"]), pd.factorize(long["item"])
+    (rows, models), (columns, items) = _numbered(long["model"]), _numbered(long["item"])
     if len(models) * len(items) > MAX_CELLS:
         raise InputError(
             f"{len(models):,} models by {len(items):,} items is over the limit of {MAX_CELLS:,} "
@@ -191,6 +205,14 @@ def _pivot(long: pd.DataFrame) -> pd.DataFrame:
             f"{places[at]} and in {places[other]}. Delete one, or give each run its own name."
         )
     return pd.DataFrame(matrix, pd.Index(models, dtype=str), pd.Index(items, dtype=str))
+
+
+def _numbered(names: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Names that differ only in their kind of space, or in how an accent is coded, are one."""
+    codes, spellings = pd.factorize(names)
+    plain = [" ".join(unicodedata.normalize("NFC", name).split()) for name in spellings]
+    merged, found = pd.factorize(np.array(plain, object))
+    return merged[codes], found
 
 
 def _scores(texts: np.ndarray, place: Callable[[int], str], hint: str = "") -> np.ndarray:
