@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from studykit.errors import InputError, StudyError
+    from studykit.files import from_root
     from studykit.names import named, resolve
     from studykit.runs.grid import stacked
     from studykit.statistics import first_step, summarize
@@ -15,6 +16,7 @@ __all__ = [
     "Study",
     "StudyError",
     "first_step",
+    "from_root",
     "named",
     "resolve",
     "stacked",
@@ -27,6 +29,7 @@ _HOMES = {
     "Study": "studykit.study",
     "StudyError": "studykit.errors",
     "first_step": "studykit.statistics",
+    "from_root": "studykit.files",
     "named": "studykit.names",
     "resolve": "studykit.names",
     "stacked": "studykit.runs.grid",

@@ -27,6 +27,7 @@ def project_root() -> Path:
 
 
 def from_root(path: str | Path) -> Path:
+    """A relative path starts from the project's root, wherever the notebook runs."""
     return project_root() / Path(path).expanduser()
 
 

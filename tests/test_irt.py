@@ -157,3 +157,11 @@ def test_joint_ratings_recover_both_orders_in_any_order_of_play():
     for found in (first, second):
         assert stats.spearmanr(found.models["rating"], ability)[0] > 0.9
         assert stats.spearmanr(found.items["rating"], b)[0] > 0.9
+
+
+@pytest.mark.parametrize("model", ["1pl", "2pl", "3pl"])
+def test_a_few_models_on_many_items_settle(model):
+    responses, ability, _, _ = simulate(8, 600)
+    fit = fit_irt(responses, model)
+    assert fit.items["discrimination"].abs().max() < 10
+    assert np.corrcoef(fit.abilities["ability"], ability)[0, 1] > 0.95

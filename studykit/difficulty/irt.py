@@ -17,6 +17,8 @@ from studykit.errors import InputError, check_choice
 MODELS = ("rasch", "1pl", "2pl", "3pl")
 MAX_STEPS = 2_000
 KEY_ERROR = "likely key error"
+# The first that applies. With a slope below 0, a hard item has a low difficulty.
+FLAGS = ["never asked", "all pass", "all fail", KEY_ERROR, "slope below 0"]
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,12 @@ def fit_irt(responses: pd.DataFrame, model: str = "2pl") -> IrtFit:
     ability, spread, log_likelihood = problem.abilities()
     correlation = _correlation(problem.right, asked, ability)
     suspect = correlation * np.sqrt(asked.sum(0)) < -2
-    flags = [~asked.any(0), share == 1, share == 0, suspect]
+    flags = [~asked.any(0), share == 1, share == 0, suspect, problem.parameters[:, 0] <= 0]
     items = _items(problem.parameters, problem.covariances(), model) | {
         "share_right": np.where(asked.any(0), share, np.nan),
         "n": asked.sum(0),
         "correlation": correlation,
-        "flag": np.select(flags, ["never asked", "all pass", "all fail", KEY_ERROR], ""),
+        "flag": np.select(flags, FLAGS, ""),
     }
     models = {"ability": ability, "ability_se": spread, "n": asked.sum(1)}
     return IrtFit(

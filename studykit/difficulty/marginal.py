@@ -38,19 +38,18 @@ class Marginal:
             self.precision[:, 0] /= count  # one prior for the one slope
         else:
             self.precision[~varies | (model == "rasch"), 0] = FIXED
-        self.parameters = np.tile(PRIOR_MEAN[:size], (count, 1))
+        self.mean = PRIOR_MEAN[:size]
+        self.parameters = np.tile(self.mean, (count, 1))
         self.parameters[:, 1] = special.logit((self.right.sum(0) + 0.5) / ((~missing).sum(0) + 1))
 
     def step(self) -> float:
         """One EM step. Returns how much the parameters changed."""
         before = self.parameters.copy()
         posterior, _ = self._posterior()
-        # Plain EM needs hundreds of steps to move the whole scale, so it is reset outright.
+        # Plain EM needs hundreds of steps to move the whole scale, so abilities are standardized.
         population = posterior.mean(0)
         mean = population @ self.grid
         spread = 1.0 if self.model == "rasch" else np.sqrt(population @ (self.grid - mean) ** 2)
-        self.parameters[:, 1] += self.parameters[:, 0] * mean
-        self.parameters[self.precision[:, 0] < FIXED, 0] *= spread
         nodes, counts = (self.nodes - mean) / spread, self._counts(posterior @ self.to_grid.T)
         for _ in range(3 if self.model == "3pl" else 1):
             self._improve(counts, nodes)
@@ -130,7 +129,7 @@ class Marginal:
         else:
             change = np.linalg.solve(information, gradient[..., None])[..., 0]
         change /= np.abs(change).max(None if self.model == "1pl" else 1, keepdims=True).clip(min=1)
-        if self.model == "3pl":
+        if self.model != "1pl":
             self._shorten(change, gradient, counts, nodes)
         self.parameters += change
 
@@ -143,12 +142,12 @@ class Marginal:
     def _shorten(
         self, change: np.ndarray, gradient: np.ndarray, counts: Counts, nodes: np.ndarray
     ) -> None:
-        """Halve each item's step until it gains enough: with guessing, a step can overshoot."""
+        """Halve each item's step until it gains enough, since a full one can overshoot."""
 
         def value(items: np.ndarray, parameters: np.ndarray) -> np.ndarray:
             log_right, log_wrong, _ = self._curves(nodes, parameters)
             right, asked = (each[items] for each in counts)
-            prior = (self.precision[items] * (parameters - PRIOR_MEAN) ** 2).sum(1) / 2
+            prior = (self.precision[items] * (parameters - self.mean) ** 2).sum(1) / 2
             return (right * log_right + (asked - right) * log_wrong).sum(1) - prior
 
         items = np.arange(len(change))
@@ -166,9 +165,8 @@ class Marginal:
         information = (slopes * (asked * chance * (1 - chance))[:, None]) @ slopes.transpose(
             0, 2, 1
         )
-        size = gradient.shape[1]
-        gradient -= self.precision * (self.parameters - PRIOR_MEAN[:size])
-        return gradient, information + self.precision[:, :, None] * np.eye(size)
+        gradient -= self.precision * (self.parameters - self.mean)
+        return gradient, information + self.precision[:, :, None] * np.eye(len(self.mean))
 
     def _shared_slope(self, gradient: np.ndarray, information: np.ndarray) -> np.ndarray:
         """The scoring step when all items have one slope, with the intercepts eliminated."""
