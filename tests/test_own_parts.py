@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from helpers import entries, studykit, write
+from helpers import entries, read, studykit, write
 
 MINE = """
 from functools import partial
@@ -100,4 +101,25 @@ def test_the_chomsky_map_takes_a_task_and_a_model():
 @pytest.mark.slow
 def test_a_task_that_cannot_reach_the_test_lengths_is_refused_before_training():
     assert "size=" in smoke("length_generalization", expect=2, tasks="sort", grid_length=30)
+    assert not entries()
+
+
+@pytest.mark.slow
+def test_easy_to_hard_rates_the_items_of_a_file():
+    rng = np.random.default_rng(0)
+    right = rng.normal(size=(12, 1)) + rng.normal(size=(12, 30)) > np.linspace(-2, 2, 30)
+    scores = pd.DataFrame(right).add_prefix("q_$").add_prefix("=m&", axis=0)
+    scores.to_csv("scores.csv", sep=";")
+    smoke("easy_to_hard", responses="scores.csv")
+    items = pd.read_csv(
+        "results/scratch/easy_to_hard/figures/item_difficulty.csv", index_col="item"
+    )
+    np.testing.assert_allclose(items["share_right"][scores.columns], scores.mean(), atol=1e-4)
+    assert read("results/scratch/easy_to_hard/manifest.json")["inputs"][0]["name"] == "scores.csv"
+
+
+@pytest.mark.slow
+def test_a_faulty_file_of_responses_is_refused_before_training():
+    write("scores.csv", "model,r,s\na,1,0.5\n")
+    assert "row 2, column 's'" in smoke("easy_to_hard", expect=2, responses="scores.csv")
     assert not entries()
