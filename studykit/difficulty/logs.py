@@ -49,7 +49,8 @@ def read_harness(path: Path) -> pd.DataFrame:
         )
     root = path if path.is_dir() else path.parent
     models = _model_names({file: found[2] for file, found in named.items()}, root)
-    rows, hashes = [], {}
+    rows = []
+    hashes: dict[str, tuple[str, str]] = {}
     for file, found in named.items():
         for line, record in _records(file):
             place = f"{file.relative_to(root).as_posix()}, row {line}"
