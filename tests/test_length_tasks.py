@@ -191,6 +191,13 @@ def test_training_has_shorter_operands_and_padding_is_kept():
     assert len({len(str(int("".join(prompt[:9])))) for prompt, _ in drawn}) == 5
 
 
+def test_a_pause_comes_between_the_prompt_and_the_blanks():
+    task = length.Task(lambda *_: ([[1, 0]], [[0, 1, 1]]), "01", pause=2)
+    batch = task.batch(np.random.default_rng(0), 1, 2, blanks=True)
+    assert "".join(task.spell(batch.inputs[0])) == "10$$$$==="
+    assert batch.targets.tolist() == [[0, 1, 1]]
+
+
 def test_a_function_with_ragged_rows_is_a_task():
     def ones(rng, count, n):
         prompts = [[7] * (1 + k % n) for k in range(count)]
