@@ -162,3 +162,13 @@ def test_stablemax_is_softmax_of_signed_logs_and_has_its_true_slope(row):
     squashed = np.sign(row) * np.log1p(np.abs(row))
     assert loss(logits).item() == pytest.approx(np.logaddexp.reduce(squashed) - squashed[0])
     assert torch.autograd.gradcheck(loss, logits)
+
+
+def test_muon_keeps_its_hidden_layers_when_the_first_has_no_gradient():
+    net = torch.nn.Sequential(*(torch.nn.Linear(3, 3, bias=False) for _ in range(3)))
+    optimizer = OPTIMIZERS["muon"](net.parameters(), lr=0.1)
+    for layers in (net, net[1:]):
+        optimizer.zero_grad()
+        layers(torch.ones(3)).sum().backward()
+        optimizer.step()
+    assert ["momentum" in optimizer.state[layer.weight] for layer in net] == [False, True, False]

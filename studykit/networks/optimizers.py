@@ -81,7 +81,10 @@ class Muon(AdamW):
     @torch.no_grad()
     def step(self, closure: Closure = None) -> Any:
         loss = _evaluate(closure)
-        matrices = [each for each in _with_gradients(self) if each[1].ndim > 1][1:-1]
+        # Among all trained weights, as some layer may have no gradient in this step.
+        trained = (w for group in self.param_groups for w in group["params"] if w.requires_grad)
+        hidden = set([weight for weight in trained if weight.ndim > 1][1:-1])
+        matrices = [each for each in _with_gradients(self) if each[1] in hidden]
         for group, weight, gradient in matrices:
             state = self.state[weight]
             if not state:  # AdamW's loader expects a step count in every state
