@@ -1,7 +1,8 @@
 """Prefix sums, and Bansal et al.'s recurrent network with recall.
 
-A network is built from `(width, depth)`. It maps `(bits, iterations, state=None)` to logits of
-shape (batch, 2, length) and the state to continue from.
+A network is built from `(width, depth)`. It maps `(problems, iterations, state=None)` to logits of
+shape (batch, 2, *places) and the state to continue from. Problems are bits of shape (batch,
+length), or images of shape (batch, channels, height, width).
 """
 
 from collections.abc import Iterable
@@ -11,6 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from studykit.errors import check_choice
+
+Kernel = tuple[int, int]
+
 
 def prefix_sums(rng: np.random.Generator, count: int, length: int) -> tuple[Tensor, Tensor]:
     """Uniform random bits of shape (count, length), and the parity of each prefix."""
@@ -19,31 +24,43 @@ def prefix_sums(rng: np.random.Generator, count: int, length: int) -> tuple[Tens
 
 
 class Recurrent(nn.Module):
-    """One block, applied again and again. It sees the input each time, which is the recall."""
+    """One block, applied again and again. With `recall` it sees the problem each time.
+
+    It reads bits, or with `channels` images.
+    """
 
     recurrent = True
 
-    def __init__(self, width: int, depth: int) -> None:
+    def __init__(
+        self, width: int, depth: int, *, recall: bool = True, channels: int | None = None
+    ) -> None:
         super().__init__()
-        self.project = _convolution(1, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(1 if self.recurrent else depth))
+        # Bits are images of height 1: only that form has the faster channels-last kernels.
+        kernel, channels = ((3, 3), channels) if channels else ((1, 3), 1)
+        self.project = _convolution(channels, width, kernel)
+        self.blocks = nn.ModuleList(
+            Block(width, channels if recall else None, kernel)
+            for _ in range(1 if self.recurrent else depth)
+        )
         self.head = nn.Sequential(
-            _convolution(width, width),
+            _convolution(width, width, kernel),
             nn.ReLU(),
-            _convolution(width, width // 2),
+            _convolution(width, width // 2, kernel),
             nn.ReLU(),
-            _convolution(width // 2, 2),
+            _convolution(width // 2, 2, kernel),
         )
 
     def forward(
-        self, bits: Tensor, iterations: int, state: Tensor | None = None
+        self, problems: Tensor, iterations: int, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        # Centred, because with no biases a 0 would look like the padding.
-        x = (bits.to(self.project.weight.dtype) - 0.5)[:, None, None]  # (batch, 1, 1, length)
+        x, is_bits = problems.to(self.project.weight.dtype), problems.ndim == 2
+        if is_bits:  # centred, because with no biases a 0 would look like the padding
+            x = (x - 0.5)[:, None, None]
         hidden = _channels_last(self.project(x).relu()) if state is None else state
         for block in self.blocks:
             hidden = block(hidden, x, iterations if self.recurrent else 1)
-        return self.head(hidden)[:, :, 0], hidden
+        logits = self.head(hidden)
+        return logits[:, :, 0] if is_bits else logits, hidden
 
 
 class FeedForward(Recurrent):
@@ -53,19 +70,23 @@ class FeedForward(Recurrent):
 
 
 class Block(nn.Module):
-    """A convolution over the state and the input together, then two residual pairs."""
+    """With recall, a convolution over the state and the problem. Then two residual pairs."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, recalled: int | None, kernel: Kernel) -> None:
         super().__init__()
-        self.from_state, self.from_input = _convolution(width, width), _convolution(1, width)
-        nn.init.uniform_(self.from_input.weight, -0.3, 0.3)
-        self.first = nn.ModuleList(_convolution(width, width) for _ in range(2))
-        self.second = nn.ModuleList(_convolution(width, width) for _ in range(2))
+        self.recall = recalled is not None
+        if recalled:
+            self.from_state = _convolution(width, width, kernel)
+            self.from_input = _convolution(recalled, width, kernel)
+            nn.init.uniform_(self.from_input.weight, -0.3, 0.3)
+        self.first = nn.ModuleList(_convolution(width, width, kernel) for _ in range(2))
+        self.second = nn.ModuleList(_convolution(width, width, kernel) for _ in range(2))
 
     def forward(self, state: Tensor, x: Tensor, iterations: int) -> Tensor:
-        recalled = _channels_last(self.from_input(x))  # the same at every iteration
+        recalled = _channels_last(self.from_input(x)) if self.recall else None
         for _ in range(iterations):
-            state = (self.from_state(state) + recalled).relu_()
+            if recalled is not None:
+                state = (self.from_state(state) + recalled).relu_()
             for first, second in zip(self.first, self.second, strict=True):
                 state = (state + second(first(state).relu_())).relu_()
         return state
@@ -73,61 +94,68 @@ class Block(nn.Module):
 
 def thinking_loss(
     network: nn.Module,
-    bits: Tensor,
+    problems: Tensor,
     answers: Tensor,
     rng: np.random.Generator,
     *,
     depth: int,
-    frontier: bool,
+    scored: str = "progressive",
+    misled: float = 0.0,
+    frontier: bool = False,
 ) -> Tensor:
-    """The progressive loss: iterate n times without gradients, k times with them, then score.
+    """Iterate n times without gradients and k times with them, then score the answers from 0 up.
 
-    As published, n is uniform below `depth` and k uniform up to `depth` - n. With `frontier`,
-    n + k lies in the upper half of `depth`, k in its lowest third, and a string is scored only
-    up to its second wrong bit: the later ones are guesses, and their gradient is noise.
+    `scored` is "last" for n = 0 and k = `depth`. The published "progressive" loss has n uniform
+    below `depth`, and k uniform up to `depth` - n. "late" is cheaper, and seldom asks for an answer
+    that is out of reach: n + k lies in the upper half of `depth`, and k in its lowest third.
+    A share `misled` of the batches start from states that other problems led to, which teaches a
+    network with recall to correct any state. With `frontier`, a string is scored only up to its
+    second wrong bit: the later ones are guesses, and their gradient is noise.
     """
-    if frontier:
-        graded = int(rng.integers(1, max(1, depth // 3) + 1))
-        free = max(0, int(rng.integers(depth // 2, depth + 1)) - graded)
-    else:
+    check_choice("loss", scored, ["last", "progressive", "late"])
+    free, graded = 0, depth
+    if scored == "progressive":
         free = int(rng.integers(depth))
         graded = int(rng.integers(1, depth - free + 1))
+    elif scored == "late":
+        graded = int(rng.integers(1, max(2, depth // 3) + 1))
+        free = max(0, int(rng.integers(depth // 2, depth + 1)) - graded)
     state = None
-    if free and getattr(network, "recurrent", True):
+    if getattr(network, "recurrent", True):
         with torch.no_grad():
-            _, state = network(bits, free)
-    logits, _ = network(bits, graded, state)
-    losses = F.cross_entropy(logits, answers, reduction="none")
-    if not frontier:
-        return losses.mean()
-    counted = (logits.argmax(1) != answers).cumsum(1) <= 1
-    return (losses * counted).sum() / counted.sum()
+            if rng.random() < misled:
+                _, state = network(problems.roll(1, 0), int(rng.integers(1, depth + 1)))
+            if free:
+                _, state = network(problems, free, state)
+    logits, _ = network(problems, graded, state)
+    if frontier:
+        answers = answers.where((logits.argmax(1) != answers).cumsum(1) <= 1, -1)
+    return F.cross_entropy(logits, answers.clamp(min=-1), ignore_index=-1)
 
 
 @torch.no_grad()
 def solved(
-    network: nn.Module, bits: Tensor, answers: Tensor, iterations: Iterable[int]
+    network: nn.Module, problems: Tensor, answers: Tensor, iterations: Iterable[int]
 ) -> dict[int, float]:
-    """The share of strings with every bit right, after each of these numbers of iterations."""
+    """The share of problems with every scored place right, after each of these many iterations."""
     counts = sorted(set(iterations))
     right = dict.fromkeys(counts, 0)
-    rows = max(1, 4096 // bits.shape[1])  # few enough for the state to stay in the CPU's cache
-    for some_bits, some_answers in zip(bits.split(rows), answers.split(rows), strict=True):
+    rows = max(1, 4096 // answers[0].numel())  # few enough for the state to stay in the CPU's cache
+    for some, wanted in zip(problems.split(rows), answers.split(rows), strict=True):
         state, done = None, 0
         for count in counts:
             if state is None or getattr(network, "recurrent", True):
-                logits, state = network(some_bits, count - done, state)
-            correct = (logits.argmax(1) == some_answers) & logits.isfinite().all(1)
-            right[count], done = right[count] + int(correct.all(1).sum()), count
-    return {count: right[count] / len(bits) for count in counts}
+                logits, state = network(some, count - done, state)
+            correct = (logits.argmax(1) == wanted) & logits.isfinite().all(1) | (wanted < 0)
+            right[count], done = right[count] + int(correct.flatten(1).all(1).sum()), count
+    return {count: right[count] / len(problems) for count in counts}
 
 
 NETWORKS = {"recurrent": Recurrent, "feed-forward": FeedForward}
 
 
-def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
-    # Two dimensions with a height of 1: only that form has the faster channels-last kernels.
-    layer = nn.Conv2d(inputs, outputs, (1, 3), padding=(0, 1), bias=False)
+def _convolution(inputs: int, outputs: int, kernel: Kernel) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=(kernel[0] // 2, 1), bias=False)
     layer.weight.data = _channels_last(layer.weight.data)
     return layer
 
