@@ -8,6 +8,7 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import psutil
@@ -110,6 +111,14 @@ def outside_data(name):
     if not (folder / name).exists():
         pytest.skip(f"{name} is not in STUDYKIT_DATA")
     return folder / name
+
+
+def cell_definitions(notebook, **names):
+    """What a notebook's cells tagged `tested` define, given the names that they use."""
+    for cell in read(REPOSITORY / "notebooks" / f"{notebook}.ipynb")["cells"]:
+        if "tested" in cell["metadata"].get("tags", []):
+            exec("".join(cell["source"]), names)
+    return SimpleNamespace(**names)
 
 
 def entries(root="."):

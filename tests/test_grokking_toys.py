@@ -1,22 +1,17 @@
 """The set-ups that live in the grokking notebook, in its cells tagged `tested`."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import REPOSITORY, read
+from helpers import cell_definitions
 from scipy import integrate, special
 
 
 @pytest.fixture(scope="module")
 def toys():
     names = {"np": np, "pd": pd, "integrate": integrate, "special": special}
-    for cell in read(REPOSITORY / "notebooks/grokking.ipynb")["cells"]:
-        if "tested" in cell["metadata"].get("tags", []):
-            exec("".join(cell["source"]), names)
-    return SimpleNamespace(**names)
+    return cell_definitions("grokking", **names)
 
 
 def test_crossing_by_hand(toys):
