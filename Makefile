@@ -24,5 +24,5 @@ lab: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cluster,dev]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[cluster,dev,hf]"
 	touch $@

@@ -127,6 +127,7 @@ class Study:
 
         Over a numeric `x`, seeds are thin lines and their median is thick. Over categories,
         seeds are dots beside their mean and its 95% interval (on logs if the axis is logarithmic).
+        There, a summary that has `low` and `high` in place of `seed` is drawn with that interval.
         """
         self._painter.draw(ax, runs, x, y, by, **style)
 

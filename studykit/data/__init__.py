@@ -1,5 +1,5 @@
 """Named data sets."""
 
-from studykit.data.digits import mnist_sample
+from studykit.data.digits import fashion_mnist, mnist, mnist_sample
 
-__all__ = ["mnist_sample"]
+__all__ = ["fashion_mnist", "mnist", "mnist_sample"]

@@ -14,28 +14,35 @@ MARKS = {
 }
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, head: int = -1, limit: int = MAX_BYTES) -> bytes:
+    """The whole file or its first `head` bytes, unless it is larger than `limit`."""
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > limit:
             raise InputError(
-                f"{path.name} is over the limit of {MAX_BYTES >> 20} MB. "
+                f"{path.name} is over the limit of {limit >> 20:,} MB. "
                 "Keep only the columns that you need."
             )
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(head)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def decode(content: bytes, name: str) -> str:
     """Text with plain line ends. What is not Unicode is taken for Windows' western encoding."""
-    encoding = next((MARKS[mark] for mark in MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
     try:
-        text = content.decode(encoding)
+        text = content.decode(unicode_form(content))
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:
         raise InputError(f"{name} is not text. Unpack it, or save it as CSV, Parquet or xlsx.")
     text = text.replace("\ufeff", "").rstrip("\x1a")  # joined files have marks in the middle
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unicode_form(content: bytes) -> str:
+    """The encoding that a file's first bytes announce."""
+    encoding = next((MARKS[mark] for mark in MARKS if content.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in content[:2]:
+        return "utf-16-be" if content[0] == 0 else "utf-16-le"
+    return encoding

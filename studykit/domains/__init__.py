@@ -1,6 +1,40 @@
-"""Domain generalization: data from several domains, and objectives to train on it with."""
+"""Domain generalization: data from several domains, algorithms, and DomainBed's protocol."""
 
-from studykit.domains.coloured import Domain, coloured_digits
-from studykit.domains.objectives import OBJECTIVES, erm, irm
+from studykit.domains.adaptation import ADAPTERS
+from studykit.domains.algorithms import Algorithm
+from studykit.domains.arrays import from_arrays, read_arrays
+from studykit.domains.dataset import DomainData
+from studykit.domains.digits import coloured_digits, rotated_digits
+from studykit.domains.domainbed import read_domainbed
+from studykit.domains.estimates import estimate_accuracy
+from studykit.domains.images import read_images
+from studykit.domains.memorization import memorization_shift
+from studykit.domains.metrics import score
+from studykit.domains.models import FEATURIZERS
+from studykit.domains.protocol import search
+from studykit.domains.selection import select
+from studykit.domains.shifts import measure_shifts
+from studykit.domains.table import read_table
+from studykit.domains.training import ALGORITHMS, fit
 
-__all__ = ["OBJECTIVES", "Domain", "coloured_digits", "erm", "irm"]
+__all__ = [
+    "ADAPTERS",
+    "ALGORITHMS",
+    "FEATURIZERS",
+    "Algorithm",
+    "DomainData",
+    "coloured_digits",
+    "estimate_accuracy",
+    "fit",
+    "from_arrays",
+    "measure_shifts",
+    "memorization_shift",
+    "read_arrays",
+    "read_domainbed",
+    "read_images",
+    "read_table",
+    "rotated_digits",
+    "score",
+    "search",
+    "select",
+]

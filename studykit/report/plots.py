@@ -26,7 +26,9 @@ class Painter:
     def draw(
         self, ax: Axes, runs: pd.DataFrame, x: str, y: str, by: str | None, **style: Any
     ) -> None:
-        arms = groups(runs, [by] if by else [], needs=[x, y, "seed"])
+        arms = groups(
+            runs, [by] if by else [], needs=[x, y] if _has_interval(runs) else [x, y, "seed"]
+        )
         on_a_scale = runs[x].dtype.kind in "iuf" and x != by
         places = {label[x]: at for at, (label, _) in enumerate(groups(runs, x))}
         side_by_side = len(arms) if by != x else 1
@@ -70,6 +72,10 @@ def _dots(
     ax: Axes, at: float, room: float, cell: pd.DataFrame, y: str, look: dict[str, Any]
 ) -> None:
     """Each seed as a dot, and beside them the mean with its 95% interval."""
+    if _has_interval(cell):
+        ax.vlines([at] * len(cell), cell["low"], cell["high"], color=look["color"], linewidth=1)
+        ax.plot([at] * len(cell), cell[y], "D", color=look["color"])
+        return
     spots = at - room * np.linspace(0.6, 0.0, len(cell))
     ax.plot(spots, cell[y], "o", color=look["color"], alpha=0.5, markersize=2.5, mew=0)
     _mark_exceptions(ax, spots, cell, y, look["color"], last_only=False)
@@ -78,6 +84,10 @@ def _dots(
     is_bound = "bound" in cell and cell["bound"].any()  # then so is the mean, and it is hollow
     face = "white" if is_bound else look["color"]
     ax.plot(at + room * 0.35, found.estimate, "D", color=look["color"], markerfacecolor=face)
+
+
+def _has_interval(rows: pd.DataFrame) -> bool:
+    return "seed" not in rows and {"low", "high"} <= set(rows)
 
 
 def _mark_exceptions(
