@@ -168,6 +168,15 @@ def test_rows_repeated_across_domains_are_named_unless_chance_explains_them():
     assert read(frame, columns=["ward"]).warnings == ()
 
 
+def test_a_domain_of_one_row_is_named_when_read_and_refused_before_training():
+    frame = patients()
+    frame.loc[0, "site"] = "Bern"
+    data, text = said(frame)
+    assert "'Bern' has fewer than two rows" in text
+    with pytest.raises(InputError, match="'Bern' has fewer"):
+        domains.search(data, seed=0)
+
+
 def test_a_class_that_only_one_domain_has_is_named():
     frame = patients()
     frame.loc[[1, 4], "ill"] = 2
@@ -185,7 +194,6 @@ def test_a_class_that_only_one_domain_has_is_named():
         ({}, {"label": "cost"}, "Labels must be classes"),
         ({}, {"exclude": ["age", "cost", "ward"]}, "no column left"),
         ({"site": "Oslo"}, {}, "'site' has only one value, 'Oslo'"),
-        ({"site": ["Bern"] + ["Oslo", "Lyon"] * 29 + ["Oslo"]}, {}, "'Bern' has only one row"),
         ({"ill": np.resize([0, 0, 1], 60)}, {}, "class '1' of 'ill' is only in 'Oslo'"),
         ({"ill": ""}, {}, "label column 'ill' of t.csv is empty"),
     ],

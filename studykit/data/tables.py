@@ -42,7 +42,9 @@ def read_columns(path: Path, sheet: str | None = None) -> pd.DataFrame:
     if head.startswith(b"PAR1"):
         frame = _parquet(path)
         for at, dtype in enumerate(frame.dtypes):
-            if dtype.kind != "f":
+            if dtype.kind in "iu":
+                frame.isetitem(at, frame.iloc[:, at].astype("str").fillna(""))
+            elif dtype.kind != "f":
                 frame.isetitem(at, pd.array(_texts(frame.iloc[:, at]), "str"))
         return frame
     if len(head) == HEAD_BYTES and not head.startswith(WORKBOOKS):

@@ -21,21 +21,29 @@ BOUND = "^(?:[<>]=?|[\u2264\u2265~]) *"
 DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[a-z]{3})[-/.]\d{2,4})(?:[ t]\d.*)?"
 
 
-def plain_numbers(column: pd.Series, marks: Collection[str]) -> np.ndarray | None:
+def plain_numbers(column: pd.Series, marks: Collection[str], decimal: str) -> np.ndarray | None:
     """The quick case: floats with NaN for missing ones, if the column holds only plain numbers."""
     if column.dtype.kind == "f":
         return column.to_numpy(float, na_value=np.nan, copy=True)
     text = pa.array(column)
     usual = {form for mark in MISSING for form in (mark, mark.upper(), mark.title())}
     gaps = pc.is_in(text, pa.array([*usual, *marks], text.type))
+    text = pc.if_else(gaps, None, text)
+    if decimal == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
     with suppress(pa.ArrowInvalid):
-        return np.array(pc.cast(pc.if_else(gaps, None, text), pa.float64()))
+        pc.cast(text[:1_000], pa.float64())  # a cast that fails is slow, so it should fail early
+        return np.array(pc.cast(text, pa.float64()))
     return None
 
 
 def written_numbers(texts: pd.Series, decimal: str) -> np.ndarray:
     """Numbers with this decimal mark, any usual grouping of thousands, and a currency or per cent
     sign, which is dropped. True and false are 1 and 0. Anything else is NaN."""
+    if not texts.str.isascii().all():  # full-width digits
+        texts = texts.mask(texts.str.contains("[\uff01-\uff5e]"), texts.str.normalize("NFKC"))
     texts = texts.str.lower().replace(TRUTH).str.replace("\u2212", "-")
     texts = texts.str.replace(UNITS, "", regex=True)
     texts = texts.str.replace('^\'|^="|"$', "", regex=True).str.strip()

@@ -58,7 +58,7 @@ def _fault(name: str, column: pd.Series) -> str | None:
     )
     named_so = re.search(ID_NAMES, name) is not None
     if column.dtype.kind == "f":
-        if len(column) < 10 or (column % 1 != 0).any():
+        if len(column) < 10 or (column != column.round()).any():
             return None
         kinds = column.nunique()
         counts_rows = kinds == len(column) and column.max() - column.min() < 1.5 * kinds

@@ -52,8 +52,9 @@ class Interpreter:
                 self.notes.append(
                     f"Spelling variants in {column.name!r} are read as one {role}: {found}."
                 )
-        usual = usual.assign(number=pd.to_numeric(usual["text"], errors="coerce"))
-        usual = usual.sort_values(["number", "key"])
+        if role != "group":
+            usual = usual.assign(number=pd.to_numeric(usual["text"], errors="coerce"))
+            usual = usual.sort_values(["number", "key"])
         places = np.where(gaps, -1, pd.Index(usual["key"]).get_indexer(folded))
         named = pd.Categorical.from_codes(places[codes], usual["text"].array)
         return pd.Series(named, column.index, name=column.name)
@@ -101,13 +102,12 @@ class Interpreter:
 
     def _numbers(self, column: pd.Series, decimal: str) -> pd.Series | None:
         marks = self._marks(column)
-        quick = decimal == "." or column.dtype.kind == "f"
-        numbers = values.plain_numbers(column, marks) if quick else None
+        numbers = values.plain_numbers(column, marks, decimal)
         if numbers is None:
             numbers = self._written(column, decimal, marks)
         if numbers is None:
             return None
-        for mark in ".,":
+        for mark in ".," if marks else "":
             numbers[
                 np.isin(numbers, values.written_numbers(pd.Series(list(marks), dtype="str"), mark))
             ] = np.nan

@@ -110,10 +110,7 @@ class DomainData:
         for place, name in enumerate(self.domains):
             own = rng.permutation(np.flatnonzero(home == place))
             if len(own) < 2:
-                raise InputError(
-                    f"The domain {name!r} has fewer than two {'groups' if self.group else 'rows'} "
-                    "of its own, so it cannot be split. Merge it with another, or remove it."
-                )
+                raise InputError(_too_small(self, name))
             rows = np.flatnonzero((where == place) & (home[units] == place))
             out = np.isin(units[rows], own[: max(1, int(HOLDOUT * len(own)))])
             parts.append((rows[~out], rows[out]))
@@ -160,11 +157,15 @@ def checked(data: DomainData) -> DomainData:
             "uses such a group in one domain only. If each domain numbers its own groups, make "
             "the numbers distinct."
         )
-    if (sizes := data.counts()["groups" if data.group else "rows"]).min() < 2:
-        raise InputError(
-            f"The domain {sizes.idxmin()!r} has only one {'group' if data.group else 'row'}, so it "
-            f"cannot be split. Merge it with another, or remove it. {' '.join(notes)}".strip()
-        )
+    sizes = data.counts()["groups" if data.group else "rows"]
+    notes += [_too_small(data, name) for name in sizes.index[sizes < 2]]
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return replace(data, warnings=tuple(notes))
+
+
+def _too_small(data: DomainData, name: str) -> str:
+    return (
+        f"The domain {name!r} has fewer than two {'groups' if data.group else 'rows'} of its own, "
+        "so it cannot be split for training. Correct its name, merge it with another, or remove it."
+    )

@@ -35,7 +35,7 @@ def balanced_accuracy(chances: np.ndarray, y: np.ndarray, weights: np.ndarray) -
 
 
 def auroc(chances: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The chance that a class's row outscores another, ties counting half; the mean over classes."""
+    """The chance that a class's row outscores another, ties counting half; mean over classes."""
     areas = []
     for label in [1] if chances.shape[1] == 2 else np.unique(y):
         inside, others = np.flatnonzero(y == label), np.flatnonzero(y != label)
