@@ -278,6 +278,16 @@ def test_faulty_arrays_are_refused(x, labels, message):
         domains.from_arrays(x, labels, [0, 0, 1, 1])
 
 
+def test_a_file_of_arrays_is_read_and_a_wrong_name_is_refused():
+    np.savez(
+        "a.npz", pixels=np.ones((8, 3, 2)), y=[0, 1] * 4, domain=list("aaaabbbb"), group=range(8)
+    )
+    data = domains.read_arrays("a.npz", label="y")
+    assert (data.arrays.shape, data.domains, data.group) == ((8, 1, 3, 2), ["a", "b"], "group")
+    with pytest.raises(InputError, match="'label'.*Valid names: pixels, y"):
+        domains.read_arrays("a.npz")
+
+
 def test_an_image_folder_is_read_upright_with_its_groups_and_without_clutter():
     shade = iter(range(10, 250, 10))
     for folder in (f"pics/{d}/{c}/{c}-{p}" for d in "ab" for c in ("cat", "none") for p in "12"):

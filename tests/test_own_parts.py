@@ -40,6 +40,12 @@ class Running(torch.nn.Embedding):
     def forward(self, tokens):
         return super().forward(tokens).cumsum(1)
 
+def small_logits(features, logits, labels):
+    return logits.square().mean()
+
+def featurizer(shape, width):
+    return torch.nn.Linear(shape[0], 5)
+
 lbfgs = partial(torch.optim.LBFGS, max_iter=2)
 """
 
@@ -122,4 +128,64 @@ def test_easy_to_hard_rates_the_items_of_a_file():
 def test_a_faulty_file_of_responses_is_refused_before_training():
     write("scores.csv", "model,r,s\na,1,0.5\n")
     assert "row 2, column 's'" in smoke("easy_to_hard", expect=2, responses="scores.csv")
+    assert not entries()
+
+
+def clinic(sites):
+    rng = np.random.default_rng(0)
+    age, names = rng.normal(60, 9, 40 * len(sites)), np.resize(sites, 40 * len(sites))
+    table = {
+        "site": names,
+        "id": range(len(age)),
+        "age_$": age,
+        "ill": age + rng.normal(0, 5, len(age)) > 60,
+    }
+    pd.DataFrame(table).to_csv("clinic.csv", index=False, sep=";", decimal=",")
+    return {"data": "clinic.csv", "label": "ill", "domain": "site"}
+
+
+@pytest.mark.slow
+def test_two_domains_of_a_table_are_described_and_nothing_is_claimed():
+    own = {"algorithms": "mine:small_logits", "featurizer": "mine:featurizer"}
+    printed = smoke("domain_generalization", **clinic(["=A&B", "$x_$"]), **own)
+    for said in (
+        "'id' looks like an id",
+        "do not run: the headline",
+        "claim nothing",
+        "TENT does not run",
+    ):
+        assert said in printed
+    accuracy = table("domain_generalization", "yours_accuracy")
+    assert set(accuracy["algorithm"]) == {
+        "erm",
+        "mine:small_logits",
+        "majority",
+        "logistic",
+        "boosted_trees",
+    }
+    assert set(accuracy.query("rule == 'leave_one_out'")["why empty"]) == {
+        "needs three or more domains"
+    }
+    assert read("results/scratch/domain_generalization/claims.json")["claims"] == []
+    assert (
+        read("results/scratch/domain_generalization/manifest.json")["inputs"][0]["name"]
+        == "clinic.csv"
+    )
+
+
+@pytest.mark.slow
+def test_five_domains_of_arrays_get_a_claim_about_the_next():
+    rng = np.random.default_rng(0)
+    np.savez(
+        "a.npz", images=rng.random((100, 6, 6)), y=np.arange(100) % 3, domain=np.arange(100) // 20
+    )
+    smoke("domain_generalization", data="a.npz", label="y", algorithms="mixup", featurizer="cnn")
+    (claim,) = read("results/scratch/domain_generalization/claims.json")["claims"]
+    assert (claim["unit"], claim["n"]) == ("domains", 5)
+
+
+@pytest.mark.slow
+def test_a_wrong_column_is_refused_before_training():
+    options = clinic(["a", "b"]) | {"label": "il"}
+    assert "Did you mean 'ill'" in smoke("domain_generalization", expect=2, **options)
     assert not entries()

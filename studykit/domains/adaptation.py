@@ -21,7 +21,7 @@ Sources = tuple[Tensor, Tensor]
 
 @torch.no_grad()
 def unadapted(network: Any, x: Tensor, sources: Sources, *, batch: int = 64) -> Tensor:
-    return torch.cat([network(rows) for rows in _batches(x, batch)])
+    return torch.cat([network(rows) for rows in batches(x, batch)])
 
 
 def tent(network: Any, x: Tensor, sources: Sources, *, batch: int = 64, lr: float = 1e-3) -> Tensor:
@@ -38,7 +38,7 @@ def tent(network: Any, x: Tensor, sources: Sources, *, batch: int = 64, lr: floa
         if isinstance(norm, BATCH_NORMS):
             norm.running_mean = norm.running_var = None
     optimizer, found = torch.optim.Adam(weights, lr), []
-    for rows in _batches(x, batch):
+    for rows in batches(x, batch):
         with torch.set_grad_enabled(lr > 0):
             logits = network(rows)
             if lr:
@@ -56,7 +56,7 @@ def t3a(network: Any, x: Tensor, sources: Sources, *, batch: int = 64, keep: int
     The rows of the head are the first supports.
     """
     supports, found = network.head.weight, []
-    for rows in _batches(x, batch):
+    for rows in batches(x, batch):
         features = network.featurizer(rows)
         supports = torch.cat([supports, features])
         logits = network.head(supports)
@@ -85,7 +85,7 @@ def adanpc(
     """
     memory = F.normalize(torch.cat([network.featurizer(rows) for rows in sources[0].split(512)]))
     labels, found = F.one_hot(sources[1], network.head.out_features).to(memory), []
-    for rows in _batches(x, batch):
+    for rows in batches(x, batch):
         features = F.normalize(network.featurizer(rows))
         nearness, nearest = (features @ memory.T).topk(min(neighbours, len(memory)))
         votes = ((nearness / temperature).softmax(1)[..., None] * labels[nearest]).sum(1)
@@ -105,7 +105,7 @@ ADAPTERS = {
 }
 
 
-def _batches(x: Tensor, batch: int) -> tuple[Tensor, ...]:
+def batches(x: Tensor, batch: int) -> tuple[Tensor, ...]:
     """Of nearly equal sizes, since a last batch of one row would have no statistics."""
     return x.tensor_split(-(-len(x) // batch))
 

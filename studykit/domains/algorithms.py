@@ -82,7 +82,7 @@ class Annealed(Algorithm):
 class IRM(Annealed):
     """The product of two estimates, on even and odd rows, of d risk(s * logits) / ds at s = 1."""
 
-    space: ClassVar[Space] = {"weight": (100, 0.1, 1e5), "warmup": (0.1, 0.02, 0.6)}
+    space: ClassVar[Space] = {"weight": (100, 0.1, 1e5), "warmup": (0.5, 0.1, 2)}
     stacks = True
 
     def penalty(self, features: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ class IRM(Annealed):
 class VREx(Annealed):
     """The variance of the domains' risks."""
 
-    space: ClassVar[Space] = {"weight": (10, 0.1, 1e5), "warmup": (0.1, 0.02, 0.6)}
+    space: ClassVar[Space] = {"weight": (10, 0.1, 1e5), "warmup": (0.5, 0.1, 2)}
     stacks = True
 
     def penalty(self, features: Tensor, logits: Tensor, labels: Tensor) -> Tensor:

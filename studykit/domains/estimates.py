@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from studykit.domains.adaptation import batches
+
 GDSCORE_STREAM = 16
 
 
@@ -25,9 +27,9 @@ def estimate_accuracy(
 
     None of them can notice a change in the labels alone.
     """
-    features = torch.cat([network.featurizer(rows) for rows in x.split(512)])
+    features = torch.cat([network.featurizer(rows) for rows in batches(x, 512)])
     logits = network.head(features)
-    known = torch.cat([network(rows) for rows in validation[0].split(512)])
+    known = torch.cat([network(rows) for rows in batches(validation[0], 512)])
     errors = int((known.argmax(1) != validation[1]).sum())
     # Log-odds rank rows as the top probability does, but do not round to a tie at 1.
     limits = F.pad(_log_odds(known).sort().values, (1, 0), value=-torch.inf)
@@ -37,7 +39,7 @@ def estimate_accuracy(
         "gdscore": gdscore(features, logits, np.random.default_rng([GDSCORE_STREAM, seed])),
     }
     if twin is not None:
-        other = torch.cat([twin(rows) for rows in x.split(512)])
+        other = torch.cat([twin(rows) for rows in batches(x, 512)])
         found["agreement"] = (other.argmax(1) == logits.argmax(1)).float().mean().item()
     return found
 

@@ -19,7 +19,7 @@ def measure_shifts(
 ) -> pd.DataFrame:
     """Three measures for each pair of domains (of those in `among`), on `rows` rows of each.
 
-    - `label`: the total variation distance between the class shares.
+    - `label`: the total variation distance between the class shares, over all rows.
     - `covariate`: twice the accuracy, less 1, of telling the domains apart by their inputs, once
       they have the same class shares. NaN if they share no class.
     - `concept`: twice the accuracy that each domain's own model gains over a pooled one, which may
@@ -27,9 +27,11 @@ def measure_shifts(
 
     The models are forests, fitted on half of the groups and scored on the other half, both ways.
     They miss what a forest cannot learn from so few rows. A measure runs from 0 for no shift to
-    about 1, and noise can put it below 0.
+    about 1. Noise can put it below 0, and `concept` reads low, as pooling doubles the rows.
     """
     places = sorted(map(data.place, data.domains if among is None else among))
+    counts = pd.crosstab(data.frame[data.domain], data.frame[data.label], dropna=False).to_numpy()
+    shares = counts / counts.sum(1, keepdims=True)
     data, rng = data.sample(rows, seed), np.random.default_rng([SHIFT_STREAM, seed])
     y, where, classes = data.y, data.where, len(data.classes)
     x = encode(data, np.arange(len(y))).reshape(len(y), -1)
@@ -37,7 +39,6 @@ def measure_shifts(
     members = [
         rng.permutation(np.flatnonzero(where == place)) for place in range(len(data.domains))
     ]
-    shares = np.array([np.bincount(y[each], minlength=classes) / len(each) for each in members])
 
     def crossed(rows: np.ndarray, target: np.ndarray, kinds: int) -> np.ndarray:
         """Each row's chances, from the forest of the other half."""
