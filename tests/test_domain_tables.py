@@ -284,7 +284,7 @@ def test_a_file_of_arrays_is_read_and_a_wrong_name_is_refused():
     )
     data = domains.read_arrays("a.npz", label="y")
     assert (data.arrays.shape, data.domains, data.group) == ((8, 1, 3, 2), ["a", "b"], "group")
-    with pytest.raises(InputError, match="'label'.*Valid names: pixels, y"):
+    with pytest.raises(InputError, match=r"'label'.*Valid names: pixels, y"):
         domains.read_arrays("a.npz")
 
 
