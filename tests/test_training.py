@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from studykit import InputError
 from studykit.networks import MLP, train, warmup_cosine
 from studykit.runs.context import StartAgain, checkpoint_files
 
@@ -149,3 +150,28 @@ def test_snapshots_keep_the_weights_of_their_own_step():
     records, _ = parabola(sgd(0.5), steps=5, every=1, snapshot_every=2)
     kept = {row["step"]: row["weights"]["weight"].item() for row in records if "weights" in row}
     assert kept == {0: 1, 2: 0.25, 4: 0.0625}
+
+
+@pytest.mark.filterwarnings("ignore:This processor emulates")
+def test_bfloat16_is_for_the_training_steps_products_alone():
+    net, kinds = torch.nn.Linear(1, 1, bias=False), []
+
+    def loss(*_):
+        out = net(torch.ones(1, 1))
+        kinds.append(out.dtype)
+        return (out.float() - 3).square().sum()
+
+    optimizer = torch.optim.SGD(net.parameters(), 0.4)
+    train(
+        net,
+        optimizer,
+        loss,
+        steps=9,
+        seed=0,
+        evaluate=lambda: {"loss": loss()},
+        precision="bfloat16",
+    )
+    assert kinds == [torch.bfloat16] * 9 + [torch.float32]
+    assert net.weight.dtype == torch.float32 and net.weight.item() == pytest.approx(3, abs=0.02)
+    with pytest.raises(InputError, match="Unknown precision"):
+        train(net, optimizer, loss, steps=1, seed=0, precision="half")

@@ -12,6 +12,7 @@ import torch
 
 from studykit.errors import check_count
 from studykit.networks.checkpoint import Checkpoint
+from studykit.networks.precision import products_in
 
 Record = dict[str, Any]
 BATCH_STREAM = 1  # keeps batch order apart from other uses of the same seed
@@ -31,6 +32,7 @@ def train(
     until: Callable[[list[Record]], bool] | None = None,
     snapshot_every: int | None = None,
     stacked: bool = False,
+    precision: str = "float32",
 ) -> list[Record]:
     """Take `steps` updates on `loss(step, rng)` and return one record for each evaluation.
 
@@ -41,11 +43,13 @@ def train(
     it too, and the last record then says `diverged`. Records at multiples of `snapshot_every`
     hold a copy of the model's state as `weights`, for probes that need hindsight. `stacked`
     says that the first axis of every parameter runs over seeds, and clips each seed on its own.
+    With `precision="bfloat16"`, the loss takes its matrix products in that; `evaluate` does not.
     """
     check_count("steps", steps)
     rates = [group["lr"] for group in optimizer.param_groups] if schedule else []
     update = _updater(optimizer)
     checkpoint = Checkpoint(model, optimizer, [loss, evaluate, until])
+    products = products_in(precision, checkpoint.device.type)
     first, records = checkpoint.restore()
 
     def record(step: int) -> None:
@@ -58,7 +62,8 @@ def train(
 
     def backward(step: int) -> torch.Tensor:
         optimizer.zero_grad()
-        value = loss(step, np.random.default_rng([BATCH_STREAM, seed, step]))
+        with products:
+            value = loss(step, np.random.default_rng([BATCH_STREAM, seed, step]))
         value.backward()
         if clip is not None and stacked:
             _clip_each_seed(model, clip)
