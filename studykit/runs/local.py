@@ -28,6 +28,9 @@ WORKER_ENVIRONMENT = dict.fromkeys(THREAD_LIMITS, "1") | {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take importing torch for a leak
     "PYTHONHASHSEED": "0",  # so that every worker walks a set in the same order
     "MPLBACKEND": "agg",
+    # Or glibc hands each step's large tensors back to the system, and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 
 
