@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -43,6 +44,18 @@ def test_list_shows_parameters_and_cost_without_importing_torch():
     assert printed.count("Cost: ") >= 4 and "not stated" not in printed
     assert "train_share = " in printed and "share of the pairs" in printed
     assert "| studykit.cli" in printed.replace("|  ", "|") and " torch\n" not in printed
+
+
+def test_the_command_runs_a_notebook_without_importing_torch_itself():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "studykit",
+    ]  # which its kernel does not get
+    printed = studykit("run", write_notebook("toy.ipynb"), command=command)
+    assert "HOLDS" in printed and " papermill\n" in printed and " torch\n" not in printed
 
 
 @pytest.mark.parametrize(
