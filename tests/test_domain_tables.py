@@ -141,6 +141,14 @@ def test_text_among_numbers_is_named_with_its_row():
     np.testing.assert_array_equal(data.frame["age"].loc[5:6], [5, np.nan])
 
 
+def test_bounds_and_a_shared_unit_are_numbers_and_stages_are_categories():
+    written = {"low": ["<5", "<5", "7"], "mass": ["70 kg", "", "8 kg"], "stage": ["1", "2", "3a"]}
+    frame = patients().assign(**{name: np.resize(each, 60) for name, each in written.items()})
+    data, text = said(frame.assign(ill=np.resize(["1", "0", "TRUE", "FALSE", "1"], 60)))
+    np.testing.assert_array_equal(data.frame[["low", "mass"]][:3].T, [[5, 5, 7], [70, np.nan, 8]])
+    assert "'stage' mixes a few numbers with text" in text and data.y[:4].tolist() == [1, 0, 1, 0]
+
+
 def test_spelling_variants_are_merged_if_sure_and_otherwise_named():
     frame = patients()
     frame.loc[[1, 4], "site"] = ["LYON", " lyon "]

@@ -61,6 +61,13 @@ def without_bound(texts: pd.Series) -> pd.Series:
     return texts.str.replace(BOUND, "", regex=True)
 
 
+def without_shared_unit(texts: pd.Series, gaps: np.ndarray) -> pd.Series:
+    """`70` for `70 kg`, if every value that is not a gap has that unit."""
+    found = re.fullmatch(r".*\d( ?[^\d\s.,)]{1,8})", next(iter(texts[~gaps]), ""))
+    shared = found and texts[~gaps].str.endswith(found[1]).all()
+    return texts.str.removesuffix(found[1]) if found and shared else texts
+
+
 def are_dates(texts: pd.Series) -> bool:
     return bool(len(texts)) and texts.head(1_000).str.lower().str.fullmatch(DATE).mean() > 0.9
 

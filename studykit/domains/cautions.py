@@ -12,7 +12,10 @@ import pandas as pd
 from studykit.data.values import are_dates
 from studykit.domains.dataset import MAX_DOMAINS, DomainData
 
-ID_NAMES = r"(?i:(^|[\W_])(id|no|nr|number|index|key|mrn|row)$|^id[\W_]|^unnamed: |^#$)|[a-z]I[dD]$"
+ID_NAMES = (
+    r"(?i:(^|[\W_])(id|no|nr|number|index|key|mrn|row)$|^id[\W_]|^unnamed: )|[a-z]I[dD]$"
+    r"|(?i:^(#|patient|subject|participant|person|record|case|sample|encounter)(id)?$)"
+)
 SAMPLE = 20_000
 GIVES_AWAY = 0.98  # balanced accuracy from one column alone
 
@@ -61,7 +64,9 @@ def _fault(name: str, column: pd.Series) -> str | None:
         if len(column) < 10 or (column != column.round()).any():
             return None
         kinds = column.nunique()
-        counts_rows = kinds == len(column) and column.max() - column.min() < 1.5 * kinds
+        counts_rows = kinds == len(column) and (
+            column.is_monotonic_increasing or np.ptp(column) < 1.5 * kinds
+        )
         return advice if counts_rows or (named_so and kinds > max(9, len(column) / 50)) else None
     texts = pd.Series(column.cat.categories)
     if are_dates(texts):

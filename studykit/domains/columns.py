@@ -8,7 +8,6 @@ import pandas as pd
 from studykit.data import values
 from studykit.errors import InputError
 
-NUMERIC_SHARE = 0.5  # of a column's values, for it to count as numbers with some text among them
 SAMPLE = 5_000
 
 
@@ -29,6 +28,8 @@ class Interpreter:
         codes, texts = values.distinct(column)
         texts = values.tidy(texts)
         folded = texts.str.lower()
+        if role == "label" and folded.isin(["0", "1"]).any():  # then TRUE and FALSE are those
+            folded = folded.replace(values.TRUTH)
         gaps = folded.isin(values.MISSING)
         # "NA" may be North America and "none" a diagnosis, unless the other values are numbers.
         if all_named:
@@ -120,6 +121,7 @@ class Interpreter:
         codes, texts = values.distinct(column)
         gaps = texts.str.lower().isin({*values.MISSING, *map(str.lower, marks)}).to_numpy()
         rows = np.bincount(codes, minlength=len(texts))
+        texts = values.without_shared_unit(texts, gaps)
         numbers = values.written_numbers(texts, decimal)
         odd = np.isnan(numbers) & ~gaps
         # A row typed with the other decimal mark still has only one reading.
@@ -127,8 +129,15 @@ class Interpreter:
         odd = np.isnan(numbers) & ~gaps
         numbers[odd] = values.written_numbers(values.without_bound(texts[odd]), decimal)
         read = ~np.isnan(numbers) & ~gaps
-        is_coded = len(np.unique(numbers[read])) < 10 and rows[odd].sum() > 0.2 * rows[~gaps].sum()
-        if is_coded or rows[read].sum() < NUMERIC_SHARE * rows[~gaps].sum():
+        numeric, words = rows[read].sum(), rows[~read & ~gaps].sum()
+        if numeric < words:
+            return None
+        if len(np.unique(numbers[read])) < 10 and words > numeric / 4:
+            self.notes.append(
+                f"The column {column.name!r} mixes a few numbers with text, such as "
+                f"{texts[~read & ~gaps].iloc[0]!r:.40}, and is read as categories. If that text "
+                "marks a missing value, list it in `missing`."
+            )
             return None
         examples = ", ".join(map(repr, texts[odd].head(3)))
         self.note_rows(

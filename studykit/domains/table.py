@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from studykit.data.tables import cell_text, read_columns
+from studykit.data.values import tidy
 from studykit.domains import cautions
 from studykit.domains.columns import Interpreter
 from studykit.domains.dataset import DomainData, checked
@@ -81,7 +82,8 @@ def read_table(
         reader.note_rows(lost, f"Missing {role} in {roles[role]!r}", "Those rows are left out.")
     cells = cells if kept.all() else cells[kept]
     keys = {name: column[kept].cat.remove_unused_categories() for name, column in keys.items()}
-    keys[label] = _classes(keys[label], [cell_text(value) for value in _listed(positive)])
+    positives = tidy(pd.Series([cell_text(value) for value in _listed(positive)], dtype="str"))
+    keys[label] = _classes(keys[label], positives.tolist())
     found = reader.features(cells, features, coded) | keys
     if text is not None:
         found[roles["text"]] = cells[roles["text"]].astype("str").fillna("")
