@@ -6,7 +6,7 @@ from helpers import read, studykit
 import studykit as sk
 from studykit import difficulty, domains, grokking, length
 from studykit.cli.notebooks import MAIN
-from studykit.networks import MLP
+from studykit.domains.models import Setup
 from studykit.runs import devices
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
@@ -24,14 +24,15 @@ def test_every_model_and_batch_follows_the_default_device():
         adding = length.addition()
         sums = adding.batch(rng, 2, 3)
         bits, answers = difficulty.prefix_sums(rng, 2, 8)
-        (domain,) = domains.coloured_digits([0.1], seed=0, size=5)
         calls = [(build(7, 8), seen.pairs) for build in grokking.MODELS.values()]
         calls += [(build(8, 2), bits, 2) for build in difficulty.NETWORKS.values()]
-        calls += [(MLP([392, 2]), domain.images)]
+        for featurizer in domains.FEATURIZERS.values():
+            setup = Setup((1, 4, 4), 2, 2, 1, 3, {}, featurizer, 16, 0, [0], stacked=False)
+            calls += [(setup.network(), torch.zeros(2, 3, 1, 4, 4))]
         for scheme in length.POSITIONS.values():
             calls += [(length.build_model(scheme, adding, 3, width=8, heads=2), sums, rng)]
         calls += [(build(13, 4), sums.inputs) for build in length.RECURRENT.values()]
-        tensors = [seen.answers, sums.targets, answers, domain.rows, domain.labels]
+        tensors = [seen.answers, sums.targets, answers]
         for model, *inputs in calls:
             output = model(*inputs)
             tensors += [*model.parameters(), *inputs, output[0]]
