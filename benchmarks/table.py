@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 ROWS = 1_000_000
 FILES = ("rounded.csv", "decimal_comma.csv", "full_precision.csv", "table.parquet")
@@ -24,10 +26,11 @@ def write(path: Path) -> None:
     frame = frame.assign(ill=rng.integers(2, size=ROWS), patient=np.arange(ROWS) // 2)
     if path.suffix == ".parquet":
         frame.to_parquet(path)
-    elif path.stem == "decimal_comma":
-        frame.round(4).to_csv(path, index=False, sep=";", decimal=",")
-    else:
-        frame.round(4 if path.stem == "rounded" else 17).to_csv(path, index=False)
+        return
+    frame = frame if path.stem == "full_precision" else frame.round(4)
+    csv.write_csv(pa.table(frame), path, csv.WriteOptions(quoting_style="none"))
+    if path.stem == "decimal_comma":
+        path.write_bytes(path.read_bytes().translate(bytes.maketrans(b",.", b";,")))
 
 
 def read(path: Path) -> None:
