@@ -7,6 +7,7 @@ import studykit as sk
 from studykit import difficulty, domains, grokking, length
 from studykit.cli.notebooks import MAIN
 from studykit.domains.models import Setup
+from studykit.networks import MLP
 from studykit.runs import devices
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
