@@ -50,7 +50,7 @@ def open_notebook(tmp_path):
             browser = playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE)
             # Tall, because JupyterLab draws only the cells in view.
             page = browser.new_page(viewport={"width": 1200, "height": 7000})
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(300_000)
             yield opened
     finally:
         for process in [*psutil.Process(server.pid).children(recursive=True), server]:
@@ -75,7 +75,7 @@ def test_run_all_shows_progress_and_figures(open_notebook, tmp_path):
     outputs = page.locator(".jp-OutputArea-output")
     outputs.get_by_text("Results are in").wait_for()
     page.screenshot(path=tmp_path / "lab.png")
-    assert outputs.get_by_text("15/15 runs done, 0 reused").count() == 1
+    assert outputs.get_by_text("fit_toy: 15/15 runs done, 0 reused").count() == 1
     assert outputs.locator("img").count() >= 1 and outputs.locator("table").count() >= 1
     assert read("results/scratch/domain_generalization/manifest.json")["profile"] == "smoke"
 

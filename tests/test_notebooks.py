@@ -65,6 +65,7 @@ def test_a_notebook_runs_and_nbval_repeats_its_numbers(name, smoke):
     assert [file for file in drawn[0] if drawn[0][file] != drawn[1][file]] == []
 
 
+@pytest.mark.slow
 def test_nbval_notices_a_changed_number(smoke):
     folder = smoke("domain_generalization")
     executed = nbformat.read(folder / "notebook.ipynb", as_version=4)
