@@ -12,6 +12,7 @@ from timing import Race, Work
 from torch import Tensor, nn
 
 from studykit import grokking, length, networks
+from studykit.length.tasks import Batch
 from studykit.networks.precision import is_native
 
 P = 113
@@ -125,10 +126,10 @@ def addition() -> Iterator[Race]:
     model, task = adder("coupled", 10)
     batch, peer = task.batch(np.random.default_rng(0), 64, 10), copy.deepcopy(model)
 
-    def everywhere(batch: length.Batch) -> Tensor:
+    def everywhere(batch: Batch) -> Tensor:
         return peer.net(batch.inputs, peer.scheme.ids(batch))[:, -batch.last :]
 
-    def loss(logits: Callable[[length.Batch], Tensor]) -> Tensor:
+    def loss(logits: Callable[[Batch], Tensor]) -> Tensor:
         return F.cross_entropy(logits(batch).flatten(0, 1), batch.targets.flatten())
 
     same(model(batch), everywhere(batch))

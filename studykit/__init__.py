@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from studykit.errors import InputError, StudyError
+    from studykit.errors import InputError, StudyError, Unavailable
     from studykit.files import from_root
     from studykit.multiverse import Multiverse
     from studykit.names import named, resolve
     from studykit.runs.grid import stacked
-    from studykit.statistics import expected_best, first_step, summarize
+    from studykit.statistics import expected_best, first_step, last_step, paired, summarize
     from studykit.study import Study
 
 __all__ = [
@@ -17,10 +17,13 @@ __all__ = [
     "Multiverse",
     "Study",
     "StudyError",
+    "Unavailable",
     "expected_best",
     "first_step",
     "from_root",
+    "last_step",
     "named",
+    "paired",
     "resolve",
     "stacked",
     "summarize",
@@ -32,10 +35,13 @@ _HOMES = {
     "Multiverse": "studykit.multiverse",
     "Study": "studykit.study",
     "StudyError": "studykit.errors",
+    "Unavailable": "studykit.errors",
     "expected_best": "studykit.statistics",
     "first_step": "studykit.statistics",
     "from_root": "studykit.files",
+    "last_step": "studykit.statistics",
     "named": "studykit.names",
+    "paired": "studykit.statistics",
     "resolve": "studykit.names",
     "stacked": "studykit.runs.grid",
     "summarize": "studykit.statistics",

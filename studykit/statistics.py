@@ -98,6 +98,35 @@ def first_step(
     return pd.DataFrame(rows)
 
 
+def last_step(runs: pd.DataFrame, by: str | Sequence[str] = ()) -> pd.DataFrame:
+    """For each seed in each group, the row of its highest `step`."""
+    names = [*([by] if isinstance(by, str) else by), "seed"]
+    ends = [
+        group[group["step"] == group["step"].max()]
+        for _, group in groups(runs, names, needs=["step"])
+    ]
+    if any(len(end) > 1 for end in ends):
+        raise InputError("A seed has several rows at its last step. Add the grid's names to `by`.")
+    return pd.concat(ends)
+
+
+def paired(runs: pd.DataFrame, value: str, by: str | Sequence[str]) -> pd.DataFrame:
+    """`value` with a row for each seed and a column for each group, so that arms subtract by seed.
+
+    With several names in `by`, a column is picked by one value for each: `table["wide", 10]`.
+    """
+    names = [by] if isinstance(by, str) else list(by)
+    for name in (*names, value, "seed"):
+        check_choice("column", name, map(str, runs.columns))
+    if runs.duplicated([*names, "seed"]).any():
+        raise InputError(
+            f"A seed has several rows for one value of {' and '.join(names)}. Keep one, with "
+            "sk.last_step say, or add columns to `by`."
+        )
+    table = runs.pivot(index="seed", columns=names, values=value)
+    return table.sort_index(axis=1) if len(names) > 1 else table[runs[names[0]].unique()]
+
+
 def expected_best(scores: Iterable[float], *, unbiased: bool = True) -> pd.Series:
     """For each n, the score to expect from the best of n trials of a random search.
 

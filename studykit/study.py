@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -19,15 +19,13 @@ from studykit.parameters import check_in_kernel
 from studykit.report import claims, escape, figures, manifest
 from studykit.report.folder import Folder, check_name
 from studykit.report.index import write_index
-from studykit.report.plots import Painter
+from studykit.report.plots import Painter, draw_cells
 from studykit.runs.cluster import ClusterWorkers
 from studykit.runs.devices import count_devices, device_type
 from studykit.runs.grid import Grid, list_seeds, name_of
 from studykit.runs.local import LocalWorkers
 from studykit.runs.progress import say
 from studykit.runs.sweep import Sweep, Workers
-
-Choice = TypeVar("Choice")
 
 
 class Study:
@@ -83,9 +81,21 @@ class Study:
         columns = ["id", "estimate", "low", "high", "n", "verdict"]
         return pd.DataFrame(list(self._folder.claims.values()), columns=columns).set_index("id")
 
-    def pick(self, *, smoke: Choice, quick: Choice, paper: Choice) -> Choice:
-        """The value for this study's profile."""
-        return {"smoke": smoke, "quick": quick, "paper": paper}[self.profile]
+    def pick(self, *, smoke: Any, quick: Any, paper: Any, **given: Any) -> Any:
+        """The value for this study's profile.
+
+        If it is a dict of settings, each keyword that is not None replaces that setting, as in
+        `pick(..., steps=steps)` for a notebook parameter.
+        """
+        value = {"smoke": smoke, "quick": quick, "paper": paper}[self.profile]
+        if not given:
+            return value
+        if not isinstance(value, dict):
+            raise InputError(
+                f"pick takes {', '.join(given)} only when each profile's value is a dict of "
+                "settings. The profiles are smoke, quick and paper."
+            )
+        return value | {name: each for name, each in given.items() if each is not None}
 
     def sweep(
         self,
@@ -121,21 +131,46 @@ class Study:
         raise InputError(f"No run of {name_of(run)} in this study has {settings}. Sweep it first.")
 
     def plot(
-        self, ax: Axes, runs: pd.DataFrame, x: str, y: str, by: str | None = None, **style: Any
+        self,
+        ax: Axes,
+        runs: pd.DataFrame,
+        x: str,
+        y: str,
+        by: str | None = None,
+        *,
+        chance: float | None = None,
+        **style: Any,
     ) -> None:
         """Draw `y` against `x` for every seed, in one colour for each value of `by`.
 
         Over a numeric `x`, seeds are thin lines and their median is thick. Over categories,
         seeds are dots beside their mean and its 95% interval (on logs if the axis is logarithmic).
         There, a summary that has `low` and `high` in place of `seed` is drawn with that interval.
+        A dotted line marks `chance`.
         """
         self._painter.draw(ax, runs, x, y, by, **style)
+        if chance is not None:
+            ax.axhline(chance, color="grey", linestyle=":", linewidth=0.8, zorder=0)
+
+    def heatmap(self, ax: Axes, cells: pd.DataFrame, fmt: str = ".0f", **style: Any) -> None:
+        """Draw a table of numbers as labelled cells. `style` goes to seaborn's `heatmap`."""
+        draw_cells(ax, cells, fmt, **style)
 
     def figure(
-        self, name: str, figure: Figure, *, data: pd.DataFrame, caption: str, wide: bool = False
+        self,
+        name: str,
+        figure: Figure,
+        *,
+        data: pd.DataFrame,
+        caption: str,
+        wide: bool = False,
+        legend_above: bool = False,
     ) -> None:
-        """Save a figure one column wide (`wide`: as wide as the text), with the data it draws."""
-        images = figures.render(figure, figures.venue_width(self._venue, wide))
+        """Save a figure one column wide (`wide`: as wide as the text), with the data it draws.
+
+        `legend_above` gathers the legends of all its panels into one, above them.
+        """
+        images = figures.render(figure, figures.venue_width(self._venue, wide), legend_above)
         self._folder.add_figure(name, images, data, caption)
         plt.close(figure)
         if self._shell:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from studykit import InputError, grokking
+from studykit.grokking.operations import Examples
 
 
 def gromov(p, frequencies):
@@ -23,7 +24,7 @@ def gromov(p, frequencies):
 
 def everything(p):
     pairs = torch.cartesian_prod(torch.arange(p), torch.arange(p))
-    return grokking.Examples(pairs, pairs.sum(1) % p)
+    return Examples(pairs, pairs.sum(1) % p)
 
 
 @pytest.mark.parametrize(("p", "width"), [(23, 512), (97, 512)])

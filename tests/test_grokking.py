@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from studykit import InputError, grokking
-from studykit.grokking.operations import PERMUTATIONS
+from studykit.grokking.operations import PERMUTATIONS, Examples
 
 
 def table(name, modulus):
@@ -93,5 +93,5 @@ def test_each_fast_path_equals_its_plain_module(name):
 
 
 def test_logits_that_are_not_finite_are_wrong():
-    examples = grokking.Examples(torch.zeros(2, 2), torch.tensor([0, 0]))
+    examples = Examples(torch.zeros(2, 2), torch.tensor([0, 0]))
     assert examples.accuracy(torch.tensor([[1.0, 0], [torch.nan, 0]])) == 0.5

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import studykit as sk
 from studykit import InputError
 from studykit.parameters import check_in_kernel, read_parameters
 
@@ -102,3 +103,11 @@ def test_plain_papermill_gets_the_same_checks():
         check_in_kernel([CELL, "# Parameters\nrat = 0.5"], values)
     with pytest.raises(InputError, match="true or false"):
         check_in_kernel([CELL, '# Parameters\nfast = "false"'], values | {"fast": "false"})
+
+
+def test_a_parameter_that_is_set_replaces_the_profiles_setting():
+    study = sk.Study("demo", profile="smoke")
+    sizes = dict(smoke=dict(steps=2, decay=1), quick={}, paper={})
+    assert study.pick(**sizes, steps=None, decay=0) == dict(steps=2, decay=0)
+    with pytest.raises(sk.InputError, match="dict of settings"):
+        study.pick(smoke=1, quick=2, paper=3, steps=4)

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from studykit import InputError, length, networks
+from studykit.networks import encodings
 
 IDS = torch.tensor([[0, 1, 3, 15, 16, 17, 32, 64, 127, 128, 400]])
 
@@ -24,7 +25,7 @@ def check_bias(encoding, formula, causal=False):
 
 
 def test_sinusoids():
-    added = networks.Sinusoidal().embed(torch.ones(1, 1, 4), torch.tensor([[7]])) - 1
+    added = encodings.Sinusoidal().embed(torch.ones(1, 1, 4), torch.tensor([[7]])) - 1
     expected = [math.sin(7), math.sin(0.07), math.cos(7), math.cos(0.07)]
     assert added.flatten().tolist() == pytest.approx(expected, abs=1e-6)
 
@@ -37,9 +38,9 @@ def test_rope_turns_neighbouring_pairs():
 
 def test_alibi():
     slopes = [1 / 4, 1 / 16, 1 / 64, 1 / 256]
-    check_bias(networks.Alibi(4), lambda h, i, j: -slopes[h] * (i - j), causal=True)
+    check_bias(encodings.Alibi(4), lambda h, i, j: -slopes[h] * (i - j), causal=True)
     check_bias(
-        networks.Alibi(4, causal=False), lambda h, i, j: slopes[h] * ((j < i) / 2 - abs(i - j))
+        encodings.Alibi(4, causal=False), lambda h, i, j: slopes[h] * ((j < i) / 2 - abs(i - j))
     )
 
 
@@ -52,7 +53,7 @@ def test_t5_buckets(causal):
         found = size if size < half else half + sum(size >= edge - 1e-9 for edge in edges)
         return 32 * h + found + count * (j > i)
 
-    encoding = networks.T5Bias(2, causal)
+    encoding = encodings.T5Bias(2, causal)
     encoding.table.data = torch.arange(64.0).view(2, 32)
     check_bias(encoding, bucket, causal)
 
@@ -62,12 +63,12 @@ def test_fire():
         part = math.log(0.1 * (i - j) + 1) / (math.log(0.1 * max(i, 8) + 1) + 1e-6)
         return encoding.mlp(torch.tensor([part]))[h].item()
 
-    encoding = networks.Fire(2)
+    encoding = encodings.Fire(2)
     check_bias(encoding, formula, causal=True)
 
 
 def test_the_clipped_bias():
-    encoding = networks.ClippedBias(2, window=2, slope=0.5)
+    encoding = encodings.ClippedBias(2, window=2, slope=0.5)
     encoding.table.data = torch.arange(10.0).view(2, 5)
     check_bias(
         encoding,
@@ -77,7 +78,7 @@ def test_the_clipped_bias():
 
 def test_log_scaling_multiplies_each_querys_logits():
     torch.manual_seed(0)
-    encoding, tokens = networks.ClippedBias(2, log_scale=True), torch.tensor([[3, 1, 4, 1, 5]])
+    encoding, tokens = encodings.ClippedBias(2, log_scale=True), torch.tensor([[3, 1, 4, 1, 5]])
     encoding.table.data.normal_(std=0.1)
     model = networks.Transformer(7, 7, encoding=encoding, width=8, heads=2)
     scaled = model(tokens)[0, 3]

@@ -118,3 +118,22 @@ def test_expected_best_of_uniform_scores():
     assert sk.expected_best(typical, unbiased=False)[50] == pytest.approx(0.96936, abs=1e-5)
     with pytest.raises(sk.InputError, match="diverged"):
         sk.expected_best([0.5, np.nan])
+
+
+def test_the_last_step_is_each_runs_own_and_arms_pair_by_seed():
+    rows = [
+        ("b", 1, 9, 0.4),
+        ("b", 1, 2, 0.1),
+        ("b", 0, 5, 0.3),
+        ("a", 0, 7, 0.9),
+        ("a", 1, 7, 0.5),
+    ]
+    runs = pd.DataFrame(rows, columns=["arm", "seed", "step", "score"])
+    table = sk.paired(sk.last_step(runs, "arm"), "score", "arm")
+    assert list(table) == ["b", "a"]
+    assert (table["a"] - table["b"]).tolist() == pytest.approx([0.6, 0.1])
+    assert sk.paired(runs, "score", ["arm", "step"])["b", 2].dropna().to_dict() == {1: 0.1}
+    with pytest.raises(sk.InputError, match="last_step"):
+        sk.paired(runs, "score", "arm")
+    with pytest.raises(sk.InputError, match="`by`"):
+        sk.last_step(runs.assign(step=1))

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from studykit import difficulty
+from studykit.difficulty.thinking import thinking_loss
 
 
 def test_prefix_sums():
@@ -70,7 +71,7 @@ def test_the_frontier_leaves_out_bits_from_the_second_mistake_on():
     each = F.softplus(-torch.tensor([1.0, -2, 3, -4, 5]))
     for frontier, expected in ((True, each[:3].mean()), (False, each.mean())):
         rng = np.random.default_rng(0)
-        loss = difficulty.thinking_loss(Fixed(), ones, ones, rng, depth=4, frontier=frontier)
+        loss = thinking_loss(Fixed(), ones, ones, rng, depth=4, frontier=frontier)
         assert loss == pytest.approx(expected)
 
 
@@ -85,9 +86,7 @@ class Recorder(torch.nn.Module):
 def calls(**options):
     network, bits = Recorder(), torch.tensor([[0], [1]])
     for seed in range(300):
-        difficulty.thinking_loss(
-            network, bits, bits, np.random.default_rng(seed), depth=6, **options
-        )
+        thinking_loss(network, bits, bits, np.random.default_rng(seed), depth=6, **options)
         yield network.calls
 
 

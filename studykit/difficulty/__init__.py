@@ -3,15 +3,15 @@
 from studykit.difficulty.irt import fit_irt
 from studykit.difficulty.ratings import glicko2, rate_jointly
 from studykit.difficulty.responses import read_responses
-from studykit.difficulty.thinking import NETWORKS, prefix_sums, solved, thinking_loss
+from studykit.difficulty.thinking import NETWORKS, fit_thinking, prefix_sums, solved
 
 __all__ = [
     "NETWORKS",
     "fit_irt",
+    "fit_thinking",
     "glicko2",
     "prefix_sums",
     "rate_jointly",
     "read_responses",
     "solved",
-    "thinking_loss",
 ]

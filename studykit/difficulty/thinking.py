@@ -5,7 +5,8 @@ shape (batch, 2, *places) and the state to continue from. Problems are bits of s
 length), or images of shape (batch, channels, height, width).
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from studykit.errors import check_choice
+from studykit.networks.training import train, warmup_cosine
 
 Kernel = tuple[int, int]
 
@@ -131,6 +133,37 @@ def thinking_loss(
     if frontier:
         answers = answers.where((logits.argmax(1) != answers).cumsum(1) <= 1, -1)
     return F.cross_entropy(logits, answers.clamp(min=-1), ignore_index=-1)
+
+
+def fit_thinking(
+    network: nn.Module,
+    draw: Callable[[np.random.Generator, int, int], tuple[Tensor, Tensor]],
+    *,
+    sizes: tuple[int, int],
+    depth: int,
+    batch: int,
+    optimizer: Callable[..., torch.optim.Optimizer],
+    lr: float,
+    steps: int,
+    ramp: float,
+    seed: int,
+    **scoring: Any,
+) -> dict[str, Any]:
+    """Train on `draw(rng, batch, size)` with `thinking_loss`, and return the last record.
+
+    Problems grow from one of `sizes` to the other over the share `ramp` of the steps. The
+    iterations grow with them, up to `depth`.
+    """
+
+    def loss(step: int, rng: np.random.Generator) -> Tensor:
+        grown = min(1, step / (ramp * steps)) ** 2 if ramp else 1
+        size = int(sizes[0] + grown * (sizes[1] - sizes[0]))
+        iterations = max(2, -(-size * depth // sizes[1]))
+        return thinking_loss(network, *draw(rng, batch, size), rng, depth=iterations, **scoring)
+
+    updates = optimizer(network.parameters(), lr=lr, weight_decay=0)
+    schedule = warmup_cosine(steps, 20, 0.05)
+    return train(network, updates, loss, steps=steps, seed=seed, clip=1, schedule=schedule)[-1]
 
 
 @torch.no_grad()

@@ -2,12 +2,11 @@
 
 from studykit.grokking.fourier import key_frequencies, logit_table, spectrum, split_logits
 from studykit.grokking.models import MODELS
-from studykit.grokking.operations import OPERATIONS, Examples, split_table
+from studykit.grokking.operations import OPERATIONS, split_table
 
 __all__ = [
     "MODELS",
     "OPERATIONS",
-    "Examples",
     "key_frequencies",
     "logit_table",
     "spectrum",

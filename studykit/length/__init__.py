@@ -8,7 +8,7 @@ from studykit.length.models import build_model, decode
 from studykit.length.positions import POSITIONS, Positions
 from studykit.length.programs import PROGRAMS
 from studykit.length.recurrent import RECURRENT
-from studykit.length.tasks import Batch, Task, as_task
+from studykit.length.tasks import Task, as_task
 
 __all__ = [
     "LEVELS",
@@ -16,7 +16,6 @@ __all__ = [
     "PROGRAMS",
     "RECURRENT",
     "TASKS",
-    "Batch",
     "Positions",
     "Task",
     "addition",

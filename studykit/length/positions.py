@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+import studykit.networks.encodings as encodings  # so that the package's other modules stay unkeyed
 from studykit.errors import InputError
 from studykit.length.tasks import Batch
-from studykit.networks import encodings
 from studykit.networks.encodings import Encoding
 
 Rng = np.random.Generator | None

@@ -1,20 +1,12 @@
 """The networks, optimizers, losses and training loop that the families share."""
 
 from studykit.networks.classifier import fit_classifier
-from studykit.networks.encodings import (
-    Alibi,
-    ClippedBias,
-    Encoding,
-    Fire,
-    Learned,
-    Rotary,
-    Sinusoidal,
-    T5Bias,
-)
+from studykit.networks.encodings import Encoding, Learned, Rotary
 from studykit.networks.examples import winsorized_loss
 from studykit.networks.losses import cross_entropy, flooded, squared_error, stablemax
 from studykit.networks.mlp import MLP
 from studykit.networks.optimizers import OPTIMIZERS, build_optimizer
+from studykit.networks.pretrained import embed_texts, load_encoder
 from studykit.networks.remedies import GhostBatchNorm, shrink_and_perturb
 from studykit.networks.training import train, warmup_cosine
 from studykit.networks.transformer import Transformer
@@ -24,22 +16,19 @@ __all__ = [
     "MLP",
     "OPTIMIZERS",
     "SAM",
-    "Alibi",
-    "ClippedBias",
     "Encoding",
-    "Fire",
     "GhostBatchNorm",
     "GradientRegularization",
     "Layca",
     "Learned",
     "Rotary",
-    "Sinusoidal",
-    "T5Bias",
     "Transformer",
     "build_optimizer",
     "cross_entropy",
+    "embed_texts",
     "fit_classifier",
     "flooded",
+    "load_encoder",
     "shrink_and_perturb",
     "squared_error",
     "stablemax",

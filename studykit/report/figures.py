@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import matplotlib as mpl
@@ -9,6 +10,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator
 from tueplots import figsizes, fontsizes
 
 from studykit.errors import InputError
@@ -55,15 +57,19 @@ def use_style(venue: str) -> None:
     mpl.rcParams.update(style)
 
 
-def render(figure: Figure, width: float) -> dict[str, bytes]:
+def render(figure: Figure, width: float, legend_above: bool = False) -> dict[str, bytes]:
     """The figure at `width` inches, with its height as it is, by file suffix."""
     if not isinstance(figure, Figure):
         raise InputError(f"Expected a matplotlib Figure, not {type(figure).__name__}.")
     figure.set_size_inches(width, figure.get_figheight())
+    if legend_above:
+        _gather_legends(figure)
     for text in figure.findobj(Text):
         _keep_as_text_unless_math(text)
     if layout := figure.get_layout_engine():  # once, or each format would repeat it
         layout.execute(figure)
+        if _slant_crowded_labels(figure):
+            layout.execute(figure)
         with mpl.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
             figure.set_layout_engine(None)
     files = {}
@@ -72,6 +78,47 @@ def render(figure: Figure, width: float) -> dict[str, bytes]:
         figure.savefig(buffer, format=suffix, dpi=200, metadata=metadata, facecolor="white")
         files[suffix] = buffer.getvalue()
     return files
+
+
+def _gather_legends(figure: Figure) -> None:
+    """One legend above the panels, with each label once, in as few rows as fit."""
+    entries: dict[str, Any] = {}
+    title = ""
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        if legend := ax.get_legend():
+            handles = [handle for handle in legend.legend_handles if handle]
+            labels = [text.get_text() for text in legend.texts]
+            title = title or legend.get_title().get_text()
+            legend.remove()
+        entries |= {k: v for k, v in zip(labels, handles, strict=True) if k not in entries}
+    for rows in range(1, len(entries) + 1):
+        shared = figure.legend(
+            entries.values(),
+            entries,
+            loc="outside upper center",
+            ncols=-(-len(entries) // rows),
+            title=title or None,
+        )
+        for text in shared.findobj(Text):
+            _keep_as_text_unless_math(text)
+        if shared.get_window_extent().width <= figure.bbox.width or rows == len(entries):
+            return
+        shared.remove()
+
+
+def _slant_crowded_labels(figure: Figure) -> bool:
+    """Turn the names along each x axis if they run into each other. Say whether any did."""
+    crowded = []
+    for ax in figure.axes:
+        labels = [label for label in ax.get_xticklabels() if label.get_text()]
+        named = isinstance(ax.xaxis.get_major_locator(), FixedLocator)
+        boxes = [label.get_window_extent().padded(1) for label in labels if named]
+        if any(a.overlaps(b) for a, b in pairwise(boxes)) and not labels[0].get_rotation():
+            crowded += labels
+    for label in crowded:
+        label.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
+    return bool(crowded)
 
 
 def _keep_as_text_unless_math(text: Text) -> None:

@@ -55,6 +55,17 @@ class Painter:
             ax.legend(handles, [str(handle.get_label()) for handle in handles])
 
 
+def draw_cells(ax: Axes, cells: pd.DataFrame, fmt: str, **style: Any) -> None:
+    import seaborn  # late: it takes a second to load, and most studies draw no heat map
+
+    size = "x-small" if cells.shape[1] <= 4 else "xx-small"
+    look = {"annot": True, "annot_kws": {"size": size}, "cmap": "viridis", "cbar": False}
+    look |= {"xticklabels": True, "yticklabels": True}
+    seaborn.heatmap(cells.rename(index=_literal, columns=_literal), ax=ax, fmt=fmt, **look | style)
+    ax.set(xlabel="", ylabel="")
+    ax.tick_params(length=0, labelrotation=0)
+
+
 def _curves(ax: Axes, arm: pd.DataFrame, x: str, y: str, look: dict[str, Any]) -> None:
     """Each seed thin, and the median thick for as far as every seed has a value."""
     thin: dict[str, Any] = look | {"linewidth": 0.5, "alpha": 0.35, "marker": None}
