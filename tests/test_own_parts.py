@@ -65,7 +65,9 @@ def test_grokking_takes_an_operation_a_model_and_an_optimizer_with_a_closure():
     own = {"operation": "mine:affine", "model": "mine:Bilinear", "optimizer": "mine:lbfgs"}
     smoke("grokking", grid_model="two_layer", **own)
     for name in ("speed_ups", "step_cost"):
-        assert "Mine" in set(table("grokking", name)["arm"])
+        assert "mine:lbfgs" in set(table("grokking", name)["arm"])
+    claims = {each["id"]: each for each in read("results/scratch/grokking/claims.json")["claims"]}
+    assert claims["mine_beats_adamw"]["statement"].startswith("mine:lbfgs reaches")
 
 
 @pytest.mark.slow
