@@ -198,7 +198,7 @@ def test_a_class_that_only_one_domain_has_is_named():
         ({}, {"exclude": ["wart"]}, "no excluded column 'wart'"),
         ({}, {"missing": "agee=0"}, "Did you mean 'age'"),
         ({}, {"group": "site"}, "column of its own"),
-        ({}, {"positive": "yes"}, "'yes'.*Valid names: 0, 1"),
+        ({}, {"positive": "sick"}, "'sick'.*Valid names: 0, 1"),
         ({}, {"label": "cost"}, "Labels must be classes"),
         ({}, {"exclude": ["age", "cost", "ward"]}, "no column left"),
         ({"site": "Oslo"}, {}, "'site' has only one value, 'Oslo'"),

@@ -226,3 +226,26 @@ def test_a_real_harness_log():
     assert (
         found.index[0].startswith("RylanSchaeffer/") and found.columns[9] == "math_perturbed_full/9"
     )
+
+
+@pytest.mark.parametrize("name", ["qid", "prompt_id", "problem", "example id"])
+def test_rows_that_are_named_like_items_are_items(name):
+    same(read(f"{name},modèle,NA\n007,1,0\nq2,0,1\nq3,,1\n"))
+
+
+def test_a_tall_table_that_may_be_turned_says_how_it_was_read():
+    with pytest.warns(UserWarning, match="read as 5 models by 2 items"):
+        read("id,a,b\n" + "".join(f"x{at},1,0\n" for at in range(5)))
+    with pytest.warns(UserWarning, match="only in case: m1, M1"):
+        read("model,a,b\nm1,1,0\nM1,0,1\n")
+
+
+def test_a_short_log_is_pointed_out_and_a_broken_one_names_its_folder():
+    lines = [json.dumps({"doc_id": at, "acc": at % 2}) + "\n" for at in range(4)]
+    write(f"logs/big/samples_arc_{STAMP}.jsonl", "".join(lines))
+    write(f"logs/small/samples_arc_{STAMP}.jsonl", "".join(lines[:3]))
+    with pytest.warns(UserWarning, match="small has 3 of 4 in arc"):
+        read_responses("logs")
+    write(f"logs/small/samples_arc_{STAMP}.jsonl", "".join(lines)[:-5])
+    with pytest.raises(InputError, match=r"In logs.small: "):
+        read_responses("logs")

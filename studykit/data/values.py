@@ -16,6 +16,11 @@ NEVER_NAMES = frozenset(("", "n/a", "#n/a", "<na>", "nan", "null", "?", "#value!
 MISSING = NEVER_NAMES | {"na", "n.a.", "none", "nat", "-", "--", "\u2013", "\u2014", ".", "\\n"}
 MISSING |= {"#div/0!", "#num!", "#null!", "#name?"}
 TRUTH = {"true": "1", "false": "0", "wahr": "1", "falsch": "0", "vrai": "1", "faux": "0"}
+YES_NO = TRUTH | dict.fromkeys(("1", "yes", "y", "t", "ja", "oui"), "1")
+YES_NO |= dict.fromkeys(("0", "no", "n", "f", "nein", "non"), "0")
+SEXES = dict.fromkeys(("m", "male", "man"), "male")
+SEXES |= dict.fromkeys(("f", "female", "woman"), "female")
+WITH_UNIT = r"^([^A-Za-z]*\d)( ?[^\d\s.,)(:/+-][^\s,]{0,11})$"
 UNITS = "[$\u20ac\u00a3\u00a5]|%$"
 BOUND = "^(?:[<>]=?|[\u2264\u2265~]) *"
 DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](?:\d\d?|[a-z]{3})[-/.]\d{2,4})(?:[ t]\d.*)?"
@@ -66,6 +71,21 @@ def without_shared_unit(texts: pd.Series, gaps: np.ndarray) -> pd.Series:
     found = re.fullmatch(r".*\d( ?[^\d\s.,)]{1,8})", next(iter(texts[~gaps]), ""))
     shared = found and texts[~gaps].str.endswith(found[1]).all()
     return texts.str.removesuffix(found[1]) if found and shared else texts
+
+
+def split_units(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """`5.2` and `mmol/l` for `5.2 mmol/L`. A lone letter, as in `12B`, is taken for no unit."""
+    parts = texts.str.extract(WITH_UNIT)
+    has_unit = (parts[1].str.len() > 1) & ~parts[1].str.fullmatch(r"[eE][-+]?\d+")
+    return texts.mask(has_unit, parts[0]), parts[1].str.strip().str.lower().where(has_unit)
+
+
+def without_synonyms(words: pd.Series) -> pd.Series | None:
+    """One word for each meaning, if these lower-case words say yes and no, or a sex, many ways."""
+    for meanings in (YES_NO, SEXES):
+        if words.isin(meanings).all() and words.map(meanings).nunique() < words.nunique():
+            return words.map(meanings)
+    return None
 
 
 def are_dates(texts: pd.Series) -> bool:

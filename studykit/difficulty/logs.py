@@ -5,6 +5,7 @@ Each reader gives a long table: model, item, score, and the place that the score
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def read_harness(path: Path) -> pd.DataFrame:
     rows = []
     hashes: dict[str, tuple[str, str]] = {}
     for file, found in named.items():
-        for line, record in json_records(file):
+        for line, record in _records(file, root):
             place = f"{file.relative_to(root).as_posix()}, row {line}"
             if "doc_id" not in record:
                 raise InputError(f"{place} has no doc_id, so it is not a sample of the harness.")
@@ -67,6 +68,13 @@ def read_harness(path: Path) -> pd.DataFrame:
             rows += [(*common, metric, _text(record.get(metric))) for metric in metrics]
     columns = ["place", "model", "task", "item", "filter", "metric", "score"]
     return pd.DataFrame(rows, columns=columns, dtype=object)
+
+
+def _records(file: Path, root: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    try:
+        yield from json_records(file)
+    except InputError as error:  # many folders hold a file of this name
+        raise InputError(f"In {root.name / file.parent.relative_to(root)}: {error}") from error
 
 
 def _model_names(stamps: dict[Path, str], root: Path) -> dict[Path, str]:

@@ -17,7 +17,7 @@ from studykit.errors import InputError, check_choice
 MAX_CELLS = 50_000_000
 NAMES = {
     "model": r"(model|subject|system|person|student|agent|llm|checkpoint)s?(name|id)?",
-    "item": r"(item|question|doc|example|problem|instance|sample|q)s?(name|id)?|id",
+    "item": r"(item|question|doc|example|problem|instance|sample|prompt|q)s?(name|id)?|id",
     "task": r"task|taskname|dataset|benchmark",
     "score": r"(is)?correct|score|response|result|value|acc|accuracy|accnorm|exactmatch|pass(ed)?",
 }
@@ -45,7 +45,9 @@ def read_responses(
     """
     path = Path(path).expanduser()
     if path.is_dir() or SAMPLES.fullmatch(path.name):
-        matrix = _pivot(_choose(_choose(read_harness(path), "metric", metric), "filter", filter))
+        long = _choose(_choose(read_harness(path), "metric", metric), "filter", filter)
+        matrix = _pivot(long)
+        _note_short_logs(long)
     else:
         is_json = path.suffix.lower() in JSON
         cells = read_json_responses(path) if is_json else read_cells(path, sheet)
@@ -53,14 +55,19 @@ def read_responses(
         if models is not None and items is not None:
             long = _long(cells, path.name, models, items, metric)
             matrix = _pivot(_choose(long, "filter", filter))
-        elif (
-            items is not None
-            and (item or re.match("(?i)item|quest|doc", items))
-            and _is_label(cells, items)
-        ):
+        elif items is not None and (item or _bare(items) != "id") and _is_label(cells, items):
             matrix = _wide(cells, path.name, items).T
         else:
             matrix = _wide(cells, path.name, models)
+            if models is None and _is_label(cells, 0) and len(matrix) > 2 * matrix.shape[1]:
+                warnings.warn(
+                    f"{path.name} is read as {len(matrix):,} models by {matrix.shape[1]:,} items. "
+                    "If its rows are the items, call its first column `item`.",
+                    stacklevel=2,
+                )
+    if (alike := matrix.index[matrix.index.str.lower().duplicated(keep=False)]).size:
+        names = ", ".join(alike)
+        warnings.warn(f"Kept apart, though they differ only in case: {names:.200}", stacklevel=2)
     return _answered(matrix, path.name).rename_axis(index="model", columns="item")
 
 
@@ -85,6 +92,18 @@ def _bare(name: str) -> str:
 def _is_label(cells: pd.DataFrame, column: str | int) -> bool:
     values = cells.iloc[:, column] if isinstance(column, int) else cells[column]
     return any(_score(value) == BAD for value in values.unique())
+
+
+def _note_short_logs(long: pd.DataFrame) -> None:
+    asked = long.groupby(["task", "model"], sort=False)["item"].nunique()
+    most = asked.groupby("task").transform("max")
+    short = [
+        f"{model} has {count:,} of {most[task, model]:,} in {task}"
+        for (task, model), count in asked[asked < most].items()
+    ]
+    if short:
+        note = f"Some logs are short, and the rest counts as not asked: {'; '.join(short):.300}"
+        warnings.warn(note, stacklevel=3)
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -202,7 +221,8 @@ def _pivot(long: pd.DataFrame) -> pd.DataFrame:
         other = (given & (rows == rows[at]) & (columns == columns[at]) & ~clash).argmax()
         raise InputError(
             f"{models[rows[at]]!r} has conflicting scores for {items[columns[at]]!r}, in "
-            f"{places[at]} and in {places[other]}. Delete one, or give each run its own name."
+            f"{places[at]} and in {places[other]}. Delete one, or give each run its own name "
+            "(for logs, its own folder)."
         )
     return pd.DataFrame(matrix, pd.Index(models, dtype=str), pd.Index(items, dtype=str))
 

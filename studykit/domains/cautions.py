@@ -17,6 +17,8 @@ ID_NAMES = (
     r"|(?i:^(#|patient|subject|participant|person|record|case|sample|encounter)(id)?$)"
 )
 SAMPLE = 20_000
+CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999)  # that often stand for a missing value
+FEW_ROWS = 30
 GIVES_AWAY = 0.98  # balanced accuracy from one column alone
 
 
@@ -45,6 +47,14 @@ def suspicions(data: DomainData, compared: list[str]) -> Iterator[str]:
                     f"The domains {first!r} and {second!r} may be spelling variants of one. They "
                     "are kept apart: if they are the same, correct the file."
                 )
+    sizes = data.frame[data.domain].value_counts()
+    for name, rows in sizes[(sizes > 1) & (sizes < min(FEW_ROWS, sizes.median() / 5))].items():
+        yield (
+            f"The domain {name!r} has only {rows} rows. Its scores are mostly noise, yet count as "
+            "much as any in the average and the worst. Merge it with another, or remove it."
+        )
+    for name in data.features:
+        yield from _codes(data.frame[name])
     some = np.random.default_rng(0).permutation(len(data.frame))[:SAMPLE]
     for name in data.features:
         if (score := _predicts(data.frame[name].iloc[some], data.y[some])) >= GIVES_AWAY:
@@ -77,6 +87,18 @@ def _fault(name: str, column: pd.Series) -> str | None:
         is_prose = texts.head(1_000).str.count(" ").mean() > 2
         return "looks like free text, and is left out. Name it as `text`." if is_prose else advice
     return None
+
+
+def _codes(column: pd.Series) -> Iterator[str]:
+    """A value such as -999 that lies further from all the others than they span."""
+    for code in {column.min(), column.max()} & set(CODES) if column.dtype.kind == "f" else ():
+        rest = column[column != code].dropna()
+        if len(rest) and (rest - code).abs().min() > np.ptp(rest):
+            yield (
+                f"The column {column.name!r} has {code:g} in {(column == code).sum():,} of its "
+                "rows, far from its other values. If that marks a missing value, list it in "
+                "`missing`."
+            )
 
 
 def _alike(first: str, second: str) -> bool:

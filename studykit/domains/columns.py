@@ -42,6 +42,9 @@ class Interpreter:
                     "list it in `missing`."
                 )
         gaps |= folded.isin([mark.lower() for mark in self._marks(column)])
+        if role in ("label", "feature"):
+            meanings = values.without_synonyms(folded[~gaps])
+            folded = folded if meanings is None else folded.where(gaps, meanings)
         if role == "group":  # ids may differ in case alone
             folded = texts
         spellings = pd.DataFrame({"text": texts, "rows": np.bincount(codes), "key": folded})[~gaps]
@@ -54,7 +57,7 @@ class Interpreter:
                     f"Spelling variants in {column.name!r} are read as one {role}: {found}."
                 )
         if role != "group":
-            usual = usual.assign(number=pd.to_numeric(usual["text"], errors="coerce"))
+            usual = usual.assign(number=pd.to_numeric(usual["key"], errors="coerce"))
             usual = usual.sort_values(["number", "key"])
         places = np.where(gaps, -1, pd.Index(usual["key"]).get_indexer(folded))
         named = pd.Categorical.from_codes(places[codes], usual["text"].array)
@@ -121,18 +124,27 @@ class Interpreter:
         codes, texts = values.distinct(column)
         gaps = texts.str.lower().isin({*values.MISSING, *map(str.lower, marks)}).to_numpy()
         rows = np.bincount(codes, minlength=len(texts))
+        words = texts[~gaps].str.lower()
+        if (
+            not words.isin([*values.TRUTH, "0", "1"]).all()
+            and values.without_synonyms(words) is not None
+        ):
+            return None
         texts = values.without_shared_unit(texts, gaps)
         numbers = values.written_numbers(texts, decimal)
+        if (odd := np.isnan(numbers) & ~gaps).any():
+            texts = texts.mask(odd, _without_unit(texts[odd], column))
+            numbers[odd] = values.written_numbers(texts[odd], decimal)
         odd = np.isnan(numbers) & ~gaps
         # A row typed with the other decimal mark still has only one reading.
         numbers[odd] = values.written_numbers(texts[odd], ".,".replace(decimal, ""))
         odd = np.isnan(numbers) & ~gaps
         numbers[odd] = values.written_numbers(values.without_bound(texts[odd]), decimal)
         read = ~np.isnan(numbers) & ~gaps
-        numeric, words = rows[read].sum(), rows[~read & ~gaps].sum()
-        if numeric < words:
+        numeric, worded = rows[read].sum(), rows[~read & ~gaps].sum()
+        if numeric < worded:
             return None
-        if len(np.unique(numbers[read])) < 10 and words > numeric / 4:
+        if len(np.unique(numbers[read])) < 10 and worded > numeric / 4:
             self.notes.append(
                 f"The column {column.name!r} mixes a few numbers with text, such as "
                 f"{texts[~read & ~gaps].iloc[0]!r:.40}, and is read as categories. If that text "
@@ -147,3 +159,17 @@ class Interpreter:
             "that is wrong, or the column in `categorical`.",
         )
         return np.where(gaps, np.nan, numbers)[codes]
+
+
+def _without_unit(texts: pd.Series, column: pd.Series) -> pd.Series:
+    """The numbers in these cells of a column, if they are measurements in one unit."""
+    bare, units = values.split_units(texts)
+    kinds = units.dropna().drop_duplicates()
+    if len(kinds) > 1 and len(kinds) <= 3 and bare[units.notna()].nunique() >= 10:
+        first, second = (texts[at] for at in kinds.index[:2])
+        raise InputError(
+            f"The column {column.name!r} mixes units: {first!r} in row "
+            f"{(column == first).idxmax()}, and {second!r} in row {(column == second).idxmax()}. "
+            "Convert it to one unit, or list it in `exclude`."
+        )
+    return bare if len(kinds) == 1 else texts

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from studykit.data.tables import cell_text, read_columns
-from studykit.data.values import tidy
+from studykit.data.values import YES_NO, tidy
 from studykit.domains import cautions
 from studykit.domains.columns import Interpreter
 from studykit.domains.dataset import DomainData, checked
+from studykit.domains.rows import filled_down, without_totals
 from studykit.errors import InputError, check_choice, suggest
 from studykit.networks import pretrained
 
@@ -74,12 +75,17 @@ def read_table(
             raise InputError(f"Two columns of {path.name} are named {name!r}. Rename one.")
 
     reader = Interpreter(_marks(missing, header), decimal)
+    cells = without_totals(cells, domain, reader)
+    cells[domain] = filled_down(cells[domain], reader)
     keys = {name: reader.names(cells[name], role) for role, name in roles.items() if role != "text"}
     kept = (keys[label].notna() & keys[domain].notna()).to_numpy()
     for role in ("label", "domain"):
         if (lost := keys[roles[role]].isna()).all():
             raise InputError(f"The {role} column {roles[role]!r} of {path.name} is empty.")
         reader.note_rows(lost, f"Missing {role} in {roles[role]!r}", "Those rows are left out.")
+    if group is not None:
+        alone = "Each is a group by itself. If the cells are merged, fill them in."
+        reader.note_rows(keys[roles["group"]].isna(), f"Missing group in {roles['group']!r}", alone)
     cells = cells if kept.all() else cells[kept]
     keys = {name: column[kept].cat.remove_unused_categories() for name, column in keys.items()}
     positives = tidy(pd.Series([cell_text(value) for value in _listed(positive)], dtype="str"))
@@ -142,10 +148,13 @@ def _classes(labels: pd.Series, positive: list[str]) -> pd.Series:
             )
         return labels
     known = {name.casefold(): name for name in names}
+    if set(known) <= set(YES_NO):  # any spelling of yes finds the one that was kept
+        kept = {YES_NO[word]: name for word, name in known.items()}
+        known |= {word: kept[meaning] for word, meaning in YES_NO.items() if meaning in kept}
     for value in positive:
         if value.casefold() not in known:
             check_choice(f"positive class of {labels.name!r}:", value, names[:50])
-    positive = [known[value.casefold()] for value in positive]
+    positive = list(dict.fromkeys(known[value.casefold()] for value in positive))
     rest = [name for name in names if name not in positive]
     if not rest:
         raise InputError(f"Every class of {labels.name!r} is listed as positive. Leave one out.")
