@@ -52,7 +52,9 @@ class Parameter:
             nested = (list, tuple, dict) if self.kind is None else ()
             parsed = [x if isinstance(x, nested) else self._parse_item(str(x)) for x in literal]
             return self.check(parsed)
-        items = inner.split(",") if "," in inner or self.kind == "file" else inner.split()
+        # Spaces part numbers and built-in names, but belong to a column's or a file's name.
+        spaced = self.choices or (self.kind != "text" and re.fullmatch(r"[-+.\de ]+", inner))
+        items = inner.split() if spaced and "," not in inner else inner.split(",")
         return self.check([self._parse_item(x.strip().strip("'\"")) for x in items if x.strip()])
 
     def check(self, value: Any) -> Any:
@@ -102,7 +104,8 @@ class Parameter:
         own = not isinstance(value, str) or re.fullmatch(r"[\w.]+:\w+", value)
         if (OWN in self.choices and own) or value in self.choices:
             return value
-        raise InputError(f"Unknown {self.name} {value!r}. {suggest(value, self.choices)}")
+        yours = f" Give your own as my_module:{value}." if OWN in self.choices else ""
+        raise InputError(f"Unknown {self.name} {value!r}. {suggest(value, self.choices)}{yours}")
 
     def _refuse(self, value: Any, wanted: str) -> InputError:
         return InputError(

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,18 @@ def test_a_users_notebook_from_run_to_verify(project):
     printed = studykit("verify", toy, expect=1)
     assert "the verdict is reversed" in printed and "recorded 1.01" in printed
     assert contents("results/toy") == before and len(entries()) == 3
+
+
+def test_verify_finds_a_projects_results_and_all_keeps_those_made_otherwise(project):
+    def out_under_all():
+        return plan([replace(choose(["toy"])[0], optional=True)], [], {})[0].out
+
+    Path("notebooks").mkdir()
+    write_notebook("notebooks/toy.ipynb")
+    assert out_under_all() == project / "results"
+    studykit("run", "toy", "-p", "gain", 2, "--out", "results")
+    assert out_under_all() == project / "results/scratch"
+    assert "positive: agrees" in studykit("verify")
 
 
 def test_a_failed_notebook_keeps_its_old_results_and_the_others_run():

@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-from helpers import read, write
+from helpers import read, studykit, write
 
 import studykit as sk
 
@@ -53,5 +53,15 @@ def test_a_paper_compiles(name):
     )
     assert done.returncode == 0, done.stdout.decode(errors="replace")
     text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], encoding="utf-8")
-    assert "42.5; 38; 47; 3; holds" in text and "31.2" in text
+    assert "42.5; 38.0; 47.0; 3; holds" in text and "31.2" in text
     assert "%" not in name or text.count("5% & #1 < $x$") >= 4
+
+
+def test_a_new_project_ends_in_one_page_that_fits():
+    studykit("init", ".")
+    studykit("run", "my_study")
+    log = studykit("-halt-on-error", "paper.tex", command=["pdflatex"], stdin=subprocess.DEVNULL)
+    assert "(1 page" in log and "Overfull" not in log
+    gain = read("results/my_study/claims.json")["claims"][0]["estimate"]
+    text = " ".join(studykit("paper.pdf", "-", command=["pdftotext"]).split())
+    assert f"gains {gain:#.3g} in" in text and "Verdict: holds" in text

@@ -111,3 +111,11 @@ def test_a_parameter_that_is_set_replaces_the_profiles_setting():
     assert study.pick(**sizes, steps=None, decay=0) == dict(steps=2, decay=0)
     with pytest.raises(sk.InputError, match="dict of settings"):
         study.pick(smoke=1, quick=2, paper=3, steps=4)
+
+
+def test_spaces_part_numbers_but_not_a_columns_name():
+    declared = read_parameters("exclude = []  # [list, text]\nmarks = []  # [list]")
+    assert declared["exclude"].parse("Insulin started") == ["Insulin started"]
+    assert declared["exclude"].parse("Visit date, BMI") == ["Visit date", "BMI"]
+    assert declared["marks"].parse("-999 99") == [-999, 99]
+    assert declared["marks"].parse("not done") == ["not done"]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import studykit as sk
 from studykit.files import safe_name
 from studykit.report import escape
+from studykit.report.tables import show_together
 
 HOSTILE = "=a_b % & # <script>$ | [x](y) $"
 RUNS = pd.DataFrame(
@@ -145,3 +146,12 @@ def test_a_diverged_seed_ends_the_median_and_is_named():
 def test_a_wrong_study_is_refused(options, message):
     with pytest.raises(sk.InputError, match=message):
         sk.Study("demo", **options)
+
+
+def test_a_columns_decimals_line_up_without_claiming_more_than_three_digits():
+    assert show_together([0.918, 0.9, 1.0, 0.00534, 25.0, 1234.5]) == [
+        *("0.918", "0.900", "1.00", "0.00534", "25.0", "1234")
+    ]
+    assert show_together([0.5, 2.0, 3, True, "7", float("nan"), 1e-7]) == [
+        *("0.5", "2.0", "3", "True", "7", "n/a", "1e-07")
+    ]

@@ -92,15 +92,19 @@ def verify(
     scheduler: Scheduler = None,
     device: Device = None,
 ) -> None:
-    """Retrain from nothing, and compare the claims with those in results/."""
+    """Retrain from nothing, and compare the claims with those in results/.
+
+    By default it takes the main four and your own notebooks, where they have results.
+    """
     flags = {"workers": workers, "scheduler": scheduler, "device": device}
-    chosen = notebooks.choose(names or [], everything)
-    raise typer.Exit(verify_results(chosen, from_root(out or "results"), flags))
+    results = from_root(out or "results")
+    chosen = notebooks.choose(names or notebooks.with_results(results), everything)
+    raise typer.Exit(verify_results(chosen, results, flags))
 
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Copy the notebooks, and a template for your own study, into DIR. Overwrites nothing."""
+    """Copy the notebooks, and templates for a study and its paper, into DIR. Overwrites nothing."""
     scaffold.init(folder.expanduser())
 
 

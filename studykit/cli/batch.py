@@ -73,6 +73,7 @@ def _run(task: Task, partial: Path, cache: Path) -> None:
         if not (stage / "manifest.json").exists():
             raise StudyError("It ended without calling study.finish(). Make that its last cell.")
         values = {name: each.default for name, each in task.notebook.parameters.items()}
+        changed = [name for name, value in task.parameters.items() if value != values[name]]
         values |= task.parameters
         outside = [Path(v) for v in values.values() if isinstance(v, str) and Path(v).is_absolute()]
         private = [str(path.parent) for path in outside] + [str(stage), str(cache)]
@@ -80,6 +81,7 @@ def _run(task: Task, partial: Path, cache: Path) -> None:
         record = manifest.read_json(stage / "manifest.json")
         record["notebook"] = source.name if shipped else portable(source)
         record["parameters"] = manifest.recorded_parameters(values)
+        record["parameters_set"] = changed
         record["files"] = sorted({*record["files"], "notebook.ipynb"})
         manifest.write_json(stage / "manifest.json", record)
         publish.swap_in(stage, results_of(task))

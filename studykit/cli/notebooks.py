@@ -7,7 +7,7 @@ from pathlib import Path
 
 import studykit
 from studykit.errors import InputError, suggest
-from studykit.files import project_root
+from studykit.files import project_root, safe_name
 from studykit.parameters import Parameter, read_parameters
 
 MAIN = ("grokking", "length_generalization", "easy_to_hard", "domain_generalization")
@@ -54,6 +54,13 @@ def choose(names: list[str], everything: bool = False) -> list[Notebook]:
     return notebooks
 
 
+def with_results(results: Path) -> list[str]:
+    """Those of the main four, and of a project's own notebooks, that have results."""
+    more = {path.stem for path in SHIPPED.glob("more/*.ipynb")}
+    names = (name for name in available() if name not in more)
+    return [name for name in names if (results / safe_name(name) / "manifest.json").exists()]
+
+
 def read_notebook(path: Path) -> Notebook:
     try:
         cells = json.loads(path.read_text(encoding="utf-8-sig"))["cells"]
@@ -81,4 +88,7 @@ def _locate(name: str) -> Path:
     short = name.removeprefix("more/").removesuffix(".ipynb")
     if short in known:
         return known[short].resolve()
-    raise InputError(f"No notebook is named {name!r}. {suggest(Path(name).stem, known)}")
+    raise InputError(
+        f"No notebook is named {name!r}. {suggest(Path(name).stem, known)} Your own are looked "
+        f"for in {project_root() / 'notebooks'}: go to your project, or give the notebook's path."
+    )

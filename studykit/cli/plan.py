@@ -1,14 +1,16 @@
 """Check a command's parameters against every notebook, before any of them starts."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from studykit import settings
 from studykit.cli.notebooks import Notebook
-from studykit.errors import InputError, check_choice, check_count, suggest
-from studykit.files import from_root, project_root
+from studykit.errors import InputError, StudyError, check_choice, check_count, suggest
+from studykit.files import from_root, project_root, safe_name
 from studykit.parameters import Parameter
+from studykit.report.manifest import read_json
 
 FLAGS = ("profile", "out", "workers", "scheduler", "device")
 
@@ -78,11 +80,22 @@ def _task(notebook: Notebook, typed: dict[str, str], options: dict[str, Any]) ->
         for name, value in (values | shaping).items()
     )
     chosen = options.get("out") or defaults.get("out")
+    if is_default and not chosen and notebook.optional and (other := _made_otherwise(notebook)):
+        print(f"{notebook.name} goes to {settings.SCRATCH}: results/ has it with another {other}.")
+        is_default = False
     out = from_root(chosen or ("results" if is_default else settings.SCRATCH))
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     values |= {name: value for name, value in shaping.items() if name in declared}
     return Task(notebook, values, {k: v for k, v in options.items() if k != "out"}, out)
+
+
+def _made_otherwise(notebook: Notebook) -> str | None:
+    """A parameter that was set for the recorded results, which --all should then not replace."""
+    with suppress(StudyError):
+        record = read_json(from_root("results") / safe_name(notebook.name) / "manifest.json")
+        return next(iter(record.get("parameters_set", [])), None)
+    return None
 
 
 def _value(parameter: Parameter, text: str) -> Any:

@@ -7,6 +7,7 @@ from studykit.errors import InputError
 from studykit.files import write_atomic, writing_to
 
 TEMPLATE = Path(__file__).with_name("my_study.ipynb")
+PAPER = Path(__file__).with_name("paper.tex")
 IGNORED = [".studykit/", "results/scratch/", ".staging-*/", ".ipynb_checkpoints/", "__pycache__/"]
 
 
@@ -16,6 +17,7 @@ def init(folder: Path) -> None:
     shipped = [*sorted(SHIPPED.glob("*.ipynb")), *sorted(SHIPPED.glob("more/*.ipynb"))]
     contents = {"notebooks" / path.relative_to(SHIPPED): path.read_bytes() for path in shipped}
     contents[Path("notebooks", TEMPLATE.name)] = TEMPLATE.read_bytes()
+    contents[Path(PAPER.name)] = PAPER.read_bytes()
     contents[Path(".gitignore")] = "".join(f"{line}\n" for line in IGNORED).encode()
     with writing_to(folder):
         (folder / ".studykit").mkdir(parents=True, exist_ok=True)  # it marks the project's root
@@ -28,4 +30,4 @@ def init(folder: Path) -> None:
             print(f"kept  {target}; have it ignore {' '.join(IGNORED[:3])}")
         else:
             print(f"kept  {target}")
-    print(f"Next, in {folder}: `jupyter lab`, or `studykit run {TEMPLATE.stem}`.")
+    print(f"Next, in {folder}: `studykit run {TEMPLATE.stem}`, then `pdflatex {PAPER.name}`.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from studykit.errors import InputError
 from studykit.report import escape
-from studykit.report.tables import latex_number, show
+from studykit.report.tables import latex_number, show, show_together
 from studykit.statistics import mean_interval, share_interval
 
 Claim = dict[str, Any]
@@ -73,8 +73,9 @@ def evidence(claim: Claim) -> str:
 def macros(study: str, claims: Iterable[Claim]) -> str:
     lines = ["% Written by studykit. \\input this file in the preamble."]
     for claim in claims:
-        for part in ("estimate", "low", "high", "n", "verdict"):
-            value = "n/a" if claim[part] is None else show(claim[part])
+        parts = ("estimate", "low", "high", "n", "verdict")
+        values = show_together(["n/a" if claim[part] is None else claim[part] for part in parts])
+        for part, value in zip(parts, values, strict=True):
             text = value if part == "verdict" else latex_number(value)
             lines.append(
                 rf"\newcommand{{\{escape.macro_name(study, claim['id'], part)}}}{{{text}}}"

@@ -51,6 +51,7 @@ def use_style(venue: str) -> None:
         "axes.spines.right": False,
         "axes.linewidth": 0.6,
         "legend.frameon": False,
+        "legend.title_fontsize": "small",
         "lines.linewidth": 1.4,
         "lines.markersize": 3.5,
     }

@@ -52,7 +52,9 @@ class Painter:
             ax.set_xlim(-0.5, len(places) - 0.5)
         ax.set(xlabel=_literal(x.replace("_", " ")), ylabel=_literal(y.replace("_", " ")))
         if handles:  # the labels are given again, or matplotlib drops those that start with _
-            ax.legend(handles, [str(handle.get_label()) for handle in handles])
+            # Bare numbers do not say what they count.
+            title = _literal(by.replace("_", " ")) if by and runs[by].dtype.kind in "iuf" else None
+            ax.legend(handles, [str(handle.get_label()) for handle in handles], title=title)
 
 
 def draw_cells(ax: Axes, cells: pd.DataFrame, fmt: str, **style: Any) -> None:

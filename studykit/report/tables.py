@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -37,8 +38,8 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 def cells(frame: pd.DataFrame) -> list[list[str]]:
     """The headings and then each row, as a reader sees them."""
-    rows = frame.astype(object).itertuples(index=False)
-    return [list(frame.columns), *([show(value) for value in row] for row in rows)]
+    columns = (show_together(column.tolist()) for _, column in frame.astype(object).items())
+    return [list(frame.columns), *map(list, zip(*columns, strict=True))]
 
 
 def to_markdown(rows: list[list[str]], numeric: list[bool]) -> str:
@@ -67,6 +68,23 @@ def show(value: Any) -> str:
         return str(value)
     number = float(value)
     return f"{number:.0f}" if 100 <= abs(number) < 1e9 else f"{number + 0.0:.3g}"
+
+
+def show_together(values: list[Any]) -> list[str]:
+    """`show`, with the trailing zeros that line 0.900 up beside 0.918."""
+    texts = [show(value) for value in values]
+    plain = [
+        isinstance(value, Real)
+        and not isinstance(value, Integral)
+        and _is_number(text)
+        and "e" not in text
+        for value, text in zip(values, texts, strict=True)
+    ]
+    most = max((len(text.partition(".")[2]) for text in compress(texts, plain)), default=0)
+    for at in compress(range(len(texts)), plain):
+        known = len(f"{float(texts[at]):#.3g}".partition(".")[2]) if abs(values[at]) < 100 else 0
+        texts[at] = f"{float(texts[at]):.{min(most, known)}f}"
+    return texts
 
 
 def latex_number(text: str) -> str:

@@ -60,6 +60,10 @@ def torch_release() -> str:
 
 def explain(missing: Iterable[tuple[Call, Key]], stored: list[dict[str, Any]]) -> str:
     """Why these runs must be trained, judged against the nearest of the stored ones."""
+    missing = list(missing)
+    names = set(missing[0][1].arguments)
+    # Another notebook's function may have the same name, and would explain nothing.
+    stored = [e for e in stored if names <= set(e["arguments"]) or names >= set(e["arguments"])]
     if not stored:
         return "nothing is stored yet"
     reasons: Counter[str] = Counter()
