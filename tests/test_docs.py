@@ -2,11 +2,12 @@
 
 import re
 import sys
+from collections import Counter
 
 import pytest
 from helpers import REPOSITORY, read, studykit, write
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 NOT_STUDIES = (
     "Set-up",
     "Where theory is exact",
@@ -29,8 +30,20 @@ def test_a_pages_examples_run(page):
 def test_links_lead_to_files():
     for page in PAGES:
         prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+            if anchor:
+                text = (page.parent / target).read_text("utf-8").lower()
+                assert f"# {anchor.replace('-', ' ')}\n" in text, f"{target} has no {anchor}"
+
+
+def test_the_readme_counts_the_committed_verdicts():
+    files = (REPOSITORY / "results").glob("*/claims.json")
+    count = Counter(claim["verdict"] for path in files for claim in read(path)["claims"])
+    tally = (
+        f"{count['holds']} hold, {count['fails']} fail and {count['inconclusive']} are inconclusive"
+    )
+    assert f"Of {count.total()} claims, {tally}" in " ".join(PAGES[0].read_text("utf-8").split())
 
 
 def test_the_list_of_studies_has_every_section_of_every_notebook():

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -9,6 +10,7 @@ import pytest
 from helpers import REPOSITORY, contents, needs, read, studykit
 
 from studykit.cli.notebooks import MAIN, read_notebook
+from studykit.cli.scaffold import TEMPLATE
 from studykit.difficulty import read_responses
 
 HEADLINES = {
@@ -101,3 +103,12 @@ def test_a_source_has_no_outputs_and_explains_its_parameters(path):
     assert notebook.title.endswith("?") and notebook.cost != "not stated"
     for parameter in notebook.parameters.values():
         assert parameter.meaning and "[" not in parameter.meaning, parameter.name
+
+
+@pytest.mark.parametrize("path", [*SOURCES, *MORE, TEMPLATE], ids=lambda path: path.stem)
+def test_each_code_cell_is_short_and_follows_prose(path):
+    for before, cell in pairwise(read(path)["cells"]):
+        if cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", []):
+            start = cell["source"][0]
+            assert before["cell_type"] == "markdown", start
+            assert len(cell["source"]) <= 30, start

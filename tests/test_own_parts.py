@@ -1,11 +1,12 @@
 """A user's own parts, and the less usual built-in ones, through whole notebooks at `smoke`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import entries, read, studykit, write
+from helpers import REPOSITORY, entries, read, studykit, write
 
 MINE = """
 from functools import partial
@@ -191,3 +192,14 @@ def test_a_wrong_column_is_refused_before_training():
     options = clinic(["a", "b"]) | {"label": "il"}
     assert "Did you mean 'ill'" in smoke("domain_generalization", expect=2, **options)
     assert not entries()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("notebook", ["grokking", "length_generalization"])
+def test_the_manuals_own_methods_run_as_it_says(notebook):
+    page = (REPOSITORY / "docs/your-own.md").read_text("utf-8")
+    write("mine.py", "\n".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL)[:2]))
+    (command,) = re.findall(rf"(?m)^studykit (run {notebook} .*)", page)
+    studykit(*command.split(), "--profile", "smoke", "-p", "seeds", 1)
+    claims = read(f"results/scratch/{notebook}/claims.json")["claims"]
+    assert any("mine:" in claim["statement"] for claim in claims)
