@@ -1,10 +1,17 @@
+"""RASP-L and its programs, in the cells of the algorithmic_tasks notebook tagged `tested`."""
+
+import operator
 from operator import eq, lt
 
 import numpy as np
 import pytest
+from helpers import cell_definitions
 
+import studykit as sk
 from studykit import InputError, length
-from studykit.length import algorithmic, rasp
+from studykit.length import algorithmic
+
+rasp = cell_definitions("more/algorithmic_tasks", np=np, operator=operator, sk=sk)
 
 LONG_ENOUGH = {
     "count": algorithmic.count(220),
@@ -16,10 +23,10 @@ LONG_ENOUGH = {
 }
 
 
-@pytest.mark.parametrize("name", length.PROGRAMS)
+@pytest.mark.parametrize("name", LONG_ENOUGH)
 def test_a_program_gives_every_token_of_the_answer(name):
     """The tasks' answers are checked against plain Python in test_length_tasks."""
-    task, program = LONG_ENOUGH[name], length.PROGRAMS[name]
+    task, program = LONG_ENOUGH[name], getattr(rasp, name)
     for n, count in ((1, 8), (2, 8), (3, 8), (10, 8), (57, 2), (200, 1)):
         batch = task.batch(np.random.default_rng(n), count, n, training=True)
         for inputs, targets in zip(batch.inputs.numpy(), batch.targets.numpy(), strict=True):
@@ -32,7 +39,7 @@ def test_the_addition_program_carries_through_every_column():
     task = length.addition("hinted", carries=True)
     batch = task.batch(np.random.default_rng(0), 4, 30)
     for inputs, targets in zip(batch.inputs.numpy(), batch.targets.tolist(), strict=True):
-        assert length.PROGRAMS["addition_hinted"](inputs, task)[-batch.last :].tolist() == targets
+        assert rasp.addition_hinted(inputs, task)[-batch.last :].tolist() == targets
 
 
 def test_the_core_by_hand():
@@ -52,6 +59,7 @@ def test_the_core_by_hand():
         lambda x: rasp.select(rasp.indices(x), rasp.indices(x), lambda k, q: 2 * k == q),
         lambda x: rasp.tok_map(x, lambda value: value * 200),
         lambda x: rasp.tok_map(x, lambda value: value / 2),
+        lambda x: rasp.kqv(x, x, x, eq, reduction="sum"),
     ],
 )
 def test_the_restrictions_are_enforced(program):

@@ -6,14 +6,12 @@ from studykit.length.chomsky import LEVELS
 from studykit.length.fitting import fit, fit_stacked, score
 from studykit.length.models import build_model, decode
 from studykit.length.positions import POSITIONS, Positions
-from studykit.length.programs import PROGRAMS
 from studykit.length.recurrent import RECURRENT
 from studykit.length.tasks import Task, as_task
 
 __all__ = [
     "LEVELS",
     "POSITIONS",
-    "PROGRAMS",
     "RECURRENT",
     "TASKS",
     "Positions",
