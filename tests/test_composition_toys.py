@@ -1,6 +1,5 @@
 import hashlib
 import itertools
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -10,9 +9,7 @@ from helpers import cell_definitions
 
 from studykit.networks import Learned, Transformer
 
-toys = cell_definitions(
-    "more/composition", np=np, torch=torch, F=F, itertools=itertools, defaultdict=defaultdict
-)
+toys = cell_definitions("more/composition", np=np, torch=torch, F=F, itertools=itertools)
 OFFICIAL = {
     "length": (
         "7ffb97f45029871c94bede7e723f7a4aa179eb99fe2b977a18283310422c719d",
