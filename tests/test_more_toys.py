@@ -1,16 +1,19 @@
 """The set-ups of the memorization, optimization and inductive_bias notebooks."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import cell_definitions
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 from torch import nn
 
 from studykit import probes
 
-NAMES = dict(np=np, torch=torch, F=F, nn=nn, cdist=cdist)
+NAMES = dict(math=math, special=special, stats=stats, np=np, torch=torch, F=F, nn=nn, cdist=cdist)
 memory, descent, bias = (
     cell_definitions(f"more/{name}", **NAMES)
     for name in ("memorization", "optimization", "inductive_bias")
@@ -97,3 +100,29 @@ def test_a_multiplet_has_the_classical_means_the_extremes_and_the_product():
     assert neurons(torch.tensor([[2.0, 6]]))[0].tolist() == pytest.approx(
         [2, 3, 4, 5, 6, 12], rel=1e-4
     )
+
+
+def test_the_published_bits_of_imagenet():
+    task = dict(
+        examples=1_280_901, classes=1_000, dimension=48, radius=943.5923, margin=65, error=0.1
+    )
+    assert bias.required_bits(**task) == pytest.approx(3.58e41, rel=0.01)
+
+
+@pytest.mark.parametrize("chance", [0.3, 1e-3])
+def test_sampled_bits_of_a_known_distribution(chance):
+    law = stats.ncx2(8, 12, scale=0.01)
+    found = bias.sampled_bits(law.rvs(400_000, random_state=0), law.ppf(chance))
+    assert found == pytest.approx(-math.log2(chance), rel=0.05)
+
+
+def test_the_far_tail_is_the_poisson_mixture_of_gamma_tails():
+    shapes = 150 + np.arange(200)
+    tails = (
+        shapes * math.log(2)
+        - 2
+        - special.gammaln(shapes + 1)
+        + np.log(special.hyp1f1(1, shapes + 1, 2))
+    )
+    expected = special.logsumexp(tails + stats.poisson.logpmf(np.arange(200), 50))
+    assert bias.log_chance(4, 300, 100) == pytest.approx(expected, abs=0.05) and expected < -500

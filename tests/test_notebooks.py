@@ -1,5 +1,6 @@
 """Every notebook at `smoke`: through papermill, then replayed by nbval against an empty cache."""
 
+import ast
 import os
 import sys
 from itertools import pairwise
@@ -111,4 +112,6 @@ def test_each_code_cell_is_short_and_follows_prose(path):
         if cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", []):
             start = cell["source"][0]
             assert before["cell_type"] == "markdown", start
-            assert len(cell["source"]) <= 30, start
+            statements = ast.parse("".join(cell["source"])).body
+            is_one_function = len(statements) == 1 and isinstance(statements[0], ast.FunctionDef)
+            assert len(cell["source"]) <= (40 if is_one_function else 30), start

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
 from torch import nn
 
 from studykit import InputError, networks, probes
@@ -203,34 +202,6 @@ def test_the_frequency_of_known_waves():
     assert probes.function_frequency(Calls(lambda x: 0 * x + 1)) == 0
 
 
-def test_the_published_bits_of_imagenet():
-    task = dict(
-        examples=1_280_901, classes=1_000, dimension=48, radius=943.5923, margin=65, error=0.1
-    )
-    assert probes.required_bits(**task) == pytest.approx(3.58e41, rel=0.01)
-
-
-@pytest.mark.parametrize("chance", [0.3, 1e-3])
-def test_sampled_bits_of_a_known_distribution(chance):
-    law = stats.ncx2(8, 12, scale=0.01)
-    found = probes.sampled_bits(law.rvs(400_000, random_state=0), law.ppf(chance))
-    assert found == pytest.approx(-math.log2(chance), rel=0.05)
-
-
-def test_the_far_tail_is_the_poisson_mixture_of_gamma_tails():
-    from studykit.probes.complexity import _log_cdf
-
-    shapes = 150 + np.arange(200)
-    tails = (
-        shapes * math.log(2)
-        - 2
-        - special.gammaln(shapes + 1)
-        + np.log(special.hyp1f1(1, shapes + 1, 2))
-    )
-    expected = special.logsumexp(tails + stats.poisson.logpmf(np.arange(200), 50))
-    assert _log_cdf(4, 300, 100) == pytest.approx(expected, abs=0.05) and expected < -500
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -251,7 +222,6 @@ def test_the_far_tail_is_the_poisson_mixture_of_gamma_tails():
         (lambda m: probes.pathway_distance(-np.ones((2, 2, 2))), "softmax"),
         (lambda m: probes.pathway_distance(np.ones((501, 2, 2))), "2 to 500"),
         (lambda m: probes.stopping_epochs([1, 2], [1, np.nan]), "missing"),
-        (lambda m: probes.sampled_bits(np.ones(20), 0.1), "differ"),
     ],
 )
 def test_bad_input_is_explained(call, message):

@@ -1,6 +1,6 @@
 """Measures of a model or a run. None changes the model, its mode or its gradients."""
 
-from studykit.probes.complexity import function_frequency, required_bits, sampled_bits
+from studykit.probes.complexity import function_frequency
 from studykit.probes.features import last_features, manifold_geometry, null_space_angles
 from studykit.probes.gradients import gradient_spread, sharpness
 from studykit.probes.pathways import pathway_consistency, pathway_distance
@@ -16,8 +16,6 @@ __all__ = [
     "null_space_angles",
     "pathway_consistency",
     "pathway_distance",
-    "required_bits",
-    "sampled_bits",
     "sharpness",
     "stopping_epochs",
 ]
