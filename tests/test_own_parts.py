@@ -203,3 +203,18 @@ def test_the_manuals_own_methods_run_as_it_says(notebook):
     studykit(*command.split(), "--profile", "smoke", "-p", "seeds", 1)
     claims = read(f"results/scratch/{notebook}/claims.json")["claims"]
     assert any("mine:" in claim["statement"] for claim in claims)
+
+
+@pytest.mark.slow
+def test_the_claims_about_sites_are_about_a_users_sites_alone():
+    rng = np.random.default_rng(0)
+    rows = {
+        "site": list("wxyz" * 30),
+        "age": rng.normal(size=120),
+        "ill": rng.choice(["Y", "N"], 120),
+    }
+    pd.DataFrame(rows).assign(**{"Treated later": rows["ill"]}).to_csv("sites.csv", index=False)
+    own = {"data": "sites.csv", "label": "ill", "domain": "site", "exclude": "Treated later"}
+    smoke("sites_and_subjects", **own)
+    claims = read("results/scratch/sites_and_subjects/claims.json")["claims"]
+    assert {claim["n"] for claim in claims if claim["unit"] == "sites"} == {4}
