@@ -45,10 +45,11 @@ def test_a_clean_table_raises_no_warning():
     assert read(clean()).warnings == ()
 
 
-def test_one_unit_is_dropped_even_if_only_some_cells_have_it():
+@pytest.mark.parametrize("third", [" MMOL/L", ""])
+def test_one_unit_is_dropped_with_a_warning_if_only_some_cells_have_it(third):
     frame = clean()
-    frame["glucose"] = frame["glucose"].astype(str) + np.resize([" mmol/L", "mmol/l", ""], 150)
-    assert same(read(frame)) == ""
+    frame["glucose"] = frame["glucose"].astype(str) + np.resize([" mmol/L", "mmol/l", third], 150)
+    assert ("A unit in only some cells" in same(read(frame))) == (not third)
 
 
 def test_mixed_units_are_refused_with_their_rows():

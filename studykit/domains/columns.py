@@ -133,8 +133,14 @@ class Interpreter:
         texts = values.without_shared_unit(texts, gaps)
         numbers = values.written_numbers(texts, decimal)
         if (odd := np.isnan(numbers) & ~gaps).any():
-            texts = texts.mask(odd, _without_unit(texts[odd], column))
-            numbers[odd] = values.written_numbers(texts[odd], decimal)
+            bare = texts.mask(odd, _without_unit(texts[odd], column))
+            if (changed := bare != texts).any() and not np.isnan(numbers[~gaps]).all():
+                self.note_rows(
+                    pd.Series(changed.to_numpy()[codes], column.index),
+                    f"A unit in only some cells of {column.name!r} ({texts[changed].iloc[0]!r})",
+                    "The others are taken to be in that unit. If they are not, convert them.",
+                )
+            texts, numbers[odd] = bare, values.written_numbers(bare[odd], decimal)
         odd = np.isnan(numbers) & ~gaps
         # A row typed with the other decimal mark still has only one reading.
         numbers[odd] = values.written_numbers(texts[odd], ".,".replace(decimal, ""))
