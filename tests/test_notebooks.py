@@ -111,7 +111,7 @@ def test_each_code_cell_is_short_and_follows_prose(path):
     for before, cell in pairwise(read(path)["cells"]):
         if cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", []):
             start = cell["source"][0]
-            assert before["cell_type"] == "markdown", start
+            assert before["cell_type"] == "markdown" and before["source"][-1][0] != "#", start
             statements = ast.parse("".join(cell["source"])).body
             is_one_function = len(statements) == 1 and isinstance(statements[0], ast.FunctionDef)
             assert len(cell["source"]) <= (40 if is_one_function else 30), start
