@@ -98,6 +98,7 @@ def test_a_users_notebook_from_run_to_verify(project):
     assert contents("results/toy") == before and len(entries()) == 3
 
 
+@pytest.mark.slow
 def test_verify_finds_a_projects_results_and_all_keeps_those_made_otherwise(project):
     def out_under_all():
         return plan([replace(choose(["toy"])[0], optional=True)], [], {})[0].out
