@@ -50,7 +50,7 @@ class Question:
 def read_questions(
     path: str | Path, *, sheet: str | None = None, answers: str | None = None
 ) -> list[Question]:
-    """One question for each row of a table or of JSON Lines; `docs/language.md` has the columns.
+    """One question for each row of a table or of JSON Lines; the manual has the columns.
 
     `answers` says how the right option is given, where the file leaves that open: as its "text",
     its "letter", or its number "from 0" or "from 1".
