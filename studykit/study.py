@@ -150,7 +150,7 @@ class Study:
         """
         self._painter.draw(ax, runs, x, y, by, **style)
         if chance is not None:
-            ax.axhline(chance, color="grey", linestyle=":", linewidth=0.8, zorder=0)
+            ax.axhline(chance, color="grey", linestyle=":", linewidth=0.8, zorder=1.5)
 
     def heatmap(self, ax: Axes, cells: pd.DataFrame, fmt: str = ".0f", **style: Any) -> None:
         """Draw a table of numbers as labelled cells. `style` goes to seaborn's `heatmap`."""
