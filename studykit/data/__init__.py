@@ -1,6 +1,7 @@
 """Named data sets, and seeded draws from them."""
 
 from studykit.data.digits import IMAGES, TITLES, fashion_mnist, mnist, mnist_sample
+from studykit.data.exams import exam_file
 from studykit.data.sites import CREDITS, wrist_seconds
 from studykit.data.splits import split_images
 from studykit.data.styles import object_styles
@@ -9,6 +10,7 @@ __all__ = [
     "CREDITS",
     "IMAGES",
     "TITLES",
+    "exam_file",
     "fashion_mnist",
     "mnist",
     "mnist_sample",
