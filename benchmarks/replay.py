@@ -49,7 +49,9 @@ def _points(grid: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str,
         yield dict(zip(grid, labels, strict=True)), dict(zip(grid, values, strict=True))
 
 
-def replay(notebook: str, functions: list[str], where: Any, nth: int, seeds: list[int]) -> Any:
+def replay(
+    notebook: str, functions: list[str], where: Any, nth: int, changes: Any, seeds: list[int]
+) -> Any:
     """Of the `nth` sweep of one of `functions` that has runs with the labels `where`."""
     torch.set_flush_denormal(True)
     torch.optim.Adam([torch.zeros(1)])  # the first optimizer imports for seconds
@@ -64,7 +66,7 @@ def replay(notebook: str, functions: list[str], where: Any, nth: int, seeds: lis
             own: Any = {"seeds": tuple(range(seed, seed + size))} if size else {"seed": seed}
             torch.manual_seed(seed)
             began = time.process_time()
-            returned = run(**arguments, **own)
+            returned = run(**arguments | changes, **own)
             seconds += time.process_time() - began
             records = returned[0] if isinstance(returned, tuple) else returned
             rows += [labels | {"seed": seed} | row for row in records]

@@ -32,6 +32,7 @@ class Work:
     nth: int = 0
     seeds: tuple[int, int] = (20, 5)  # now, and in the release, which is slower
     least_share: float = 0.0
+    changes: dict[str, Any] = field(default_factory=dict)
 
     def both(self) -> list[tuple[float, pd.DataFrame]]:
         """Seconds for a seed, and the rows, of the kit and then of the release."""
@@ -50,7 +51,7 @@ class Work:
 
     def _replay(self, kit: Path, count: int) -> tuple[float, pd.DataFrame]:
         asked = {"notebook": str(next((kit / "notebooks").rglob(f"{self.notebook}.ipynb")))}
-        asked |= {name: getattr(self, name) for name in ("functions", "where", "nth")}
+        asked |= {name: getattr(self, name) for name in ("functions", "where", "nth", "changes")}
         seeds = {"seeds": list(range(FIRST_SEED, FIRST_SEED + count))}
         script = str(Path(__file__).with_name("replay.py"))
         with tempfile.TemporaryDirectory(prefix="studykit-") as folder:
@@ -110,7 +111,7 @@ def grids() -> Iterator[Row]:
 
 
 def chomsky() -> Iterator[Row]:
-    """The longer runs of `one_task_a_level`. The Transformer fits none of those three tasks."""
+    """The notebook's last recipe for each, trained up to the release's length of 12."""
     for name, model, task, seeds in (
         ("RNN, parity", "rnn", "parity_check", (20, 20)),
         ("LSTM, parity", "lstm", "parity_check", (20, 10)),
@@ -121,4 +122,5 @@ def chomsky() -> Iterator[Row]:
         functions, where = ["fit_recurrent", "fit_other"], {"model": model, "task": task}
         fits = at_least(0.9, "per_token", "length == 12")
         work = f"{name}: 90% in range"
-        yield Work(work, "chomsky_hierarchy", functions, fits, 2, where, -1, seeds).row()
+        options: Any = dict(where=where, nth=-1, seeds=seeds, changes={"up_to": 12})
+        yield Work(work, "chomsky_hierarchy", functions, fits, 2, **options).row()

@@ -2,5 +2,6 @@
 
 from studykit.language.models import Model, find_model
 from studykit.language.questions import Question, read_questions
+from studykit.language.tuning import tune
 
-__all__ = ["Model", "Question", "find_model", "read_questions"]
+__all__ = ["Model", "Question", "find_model", "read_questions", "tune"]

@@ -15,8 +15,10 @@ DATA = {
     "adaptation": "handwritten_digits",
     "sites_and_subjects": "stress_predict",
     "styles_and_sites": "object_styles",
+    "language_models": "arc",
 }
 MODELS = {
+    "language_models": ["google/flan-t5-base", "google/flan-t5-small"],
     "adaptation": ["microsoft/resnet-18", "facebook/dinov2-small"],
     "sites_and_subjects": ["sentence-transformers/all-MiniLM-L6-v2"],
     "styles_and_sites": ["microsoft/resnet-18", "sentence-transformers/all-MiniLM-L6-v2"],
