@@ -1,20 +1,30 @@
 """Named data sets, and seeded draws from them."""
 
+from studykit.data.audio import change_prosody, speak
+from studykit.data.credits import CREDITS
 from studykit.data.digits import IMAGES, TITLES, fashion_mnist, mnist, mnist_sample
 from studykit.data.exams import exam_file
-from studykit.data.sites import CREDITS, wrist_seconds
+from studykit.data.people import error_amplitudes, spoken_digits
+from studykit.data.sites import wrist_seconds
 from studykit.data.splits import split_images
 from studykit.data.styles import object_styles
+from studykit.data.texts import genil, instruction_tasks
 
 __all__ = [
     "CREDITS",
     "IMAGES",
     "TITLES",
+    "change_prosody",
+    "error_amplitudes",
     "exam_file",
     "fashion_mnist",
+    "genil",
+    "instruction_tasks",
     "mnist",
     "mnist_sample",
     "object_styles",
+    "speak",
     "split_images",
+    "spoken_digits",
     "wrist_seconds",
 ]

@@ -19,6 +19,8 @@ from studykit.domains.sources.digits import coloured_digits, rotated_digits
 from studykit.domains.sources.domainbed import read_domainbed
 from studykit.domains.sources.images import read_images
 from studykit.domains.sources.public import public_data
+from studykit.domains.sources.recordings import read_recordings
+from studykit.domains.sources.sensors import read_sensors
 from studykit.domains.sources.table import read_table
 from studykit.domains.test_time.adapters import ADAPTERS
 from studykit.domains.test_time.autoencoder import familiarity
@@ -48,6 +50,8 @@ __all__ = [
     "read_arrays",
     "read_domainbed",
     "read_images",
+    "read_recordings",
+    "read_sensors",
     "read_table",
     "rotated_digits",
     "row_blocks",

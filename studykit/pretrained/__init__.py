@@ -8,5 +8,14 @@ from studykit.pretrained.encoders import (
     load_tokenizer,
 )
 from studykit.pretrained.loading import pin
+from studykit.pretrained.speech import speech_states
 
-__all__ = ["TEXT_ENCODER", "embed_images", "embed_texts", "load_encoder", "load_tokenizer", "pin"]
+__all__ = [
+    "TEXT_ENCODER",
+    "embed_images",
+    "embed_texts",
+    "load_encoder",
+    "load_tokenizer",
+    "pin",
+    "speech_states",
+]

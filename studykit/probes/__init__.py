@@ -4,6 +4,7 @@ from studykit.probes.complexity import function_frequency
 from studykit.probes.features import last_features, manifold_geometry, null_space_angles
 from studykit.probes.gradients import gradient_spread, sharpness
 from studykit.probes.pathways import pathway_consistency, pathway_distance
+from studykit.probes.relevance import relevance_map
 from studykit.probes.stopping import stopping_epochs
 from studykit.probes.weights import layer_movement
 
@@ -16,6 +17,7 @@ __all__ = [
     "null_space_angles",
     "pathway_consistency",
     "pathway_distance",
+    "relevance_map",
     "sharpness",
     "stopping_epochs",
 ]

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from studykit.errors import InputError, StudyError
+from studykit.errors import InputError, StudyError, Unavailable
 from studykit.runs import layout
 from studykit.runs.grid import Call
 from studykit.runs.keys import reads
@@ -205,5 +205,7 @@ def _failure(name: str, failures: list[tuple[Call, Outcome]], total: int) -> Stu
     for group in list(causes.values())[: layout.LISTED]:
         calls = layout.listing([call for call, _ in group])
         message += f"\nFailed:{calls}\nCause: {group[0][1].error}"
+    if all(outcome.unavailable for _, outcome in failures):
+        return Unavailable(str(failures[0][1].error))
     bad_input = all(outcome.bad_input for _, outcome in failures)
     return InputError(message) if bad_input else StudyError(message)

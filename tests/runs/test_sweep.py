@@ -334,3 +334,12 @@ def test_a_recipe_arrives_built_and_is_keyed_by_how_it_is_made(capsys):
     capsys.readouterr()
     assert swept(2) == 12 and "nothing trained" in capsys.readouterr().out
     study.finish()
+
+
+def lacking(*, seed):
+    raise sk.Unavailable("Install the program.")
+
+
+def test_what_a_run_lacks_stays_unavailable_so_that_all_can_skip_it(study):
+    with pytest.raises(sk.Unavailable, match=r"^Install the program\.$"):
+        study.sweep(lacking)

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from studykit.errors import InputError
+from studykit.errors import InputError, Unavailable
 from studykit.recipes import built
 from studykit.runs import context, records
 from studykit.runs.context import StartAgain, checkpoint_root, checkpoints, unrecorded
@@ -67,6 +67,7 @@ class Outcome:
     error: str | None = None
     bad_input: bool = False
     unstorable: bool = False
+    unavailable: bool = False
     start_again: bool = False
 
 
@@ -103,7 +104,7 @@ def _attempt(job: Job, recorder: Recorder) -> Outcome:
     except StartAgain:
         return Outcome(start_again=True)
     except InputError as error:
-        return Outcome(error=str(error), bad_input=True)
+        return Outcome(error=str(error), bad_input=True, unavailable=isinstance(error, Unavailable))
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         watching.recorder = None
         return Outcome(error=_describe(error))

@@ -1,0 +1,93 @@
+"""From a user's table to sensors' signals by person."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from studykit.domains.sources import cautions
+from studykit.domains.sources.recordings import PERSON
+from studykit.errors import InputError, check_choice
+from studykit.tables.cells import read_columns
+from studykit.tables.columns import named_column
+from studykit.tables.interpreter import Interpreter
+from studykit.tables.roles import as_flags, as_names, by_role, check_filled
+
+MAX_ROWS = 5_000_000
+NAMES = {
+    "person": PERSON,
+    "time": "time(s|sec|seconds|stamp)? seconds?|t|datetime",
+    "label": "label class|target",
+    "setting": "setting condition|session",
+}
+
+
+def read_sensors(
+    path: str | Path,
+    *,
+    columns: Iterable[str] = (),
+    positive: object = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    **names: str | None,
+) -> pd.DataFrame:
+    """A row for each `person` and `time`, with its `label` as 1 or 0, perhaps a `setting`, and then
+    the sensors: `columns`, or all the others.
+
+    `names` gives those four their columns, if they are not called something usual. Time comes back
+    in steps since the person's first row, a step being their usual gap between rows.
+    """
+    path, file = Path(path).expanduser(), Path(path).name
+    for role in names:
+        check_choice("option", role, NAMES)
+    if decimal is not None:
+        check_choice("decimal mark", decimal, [".", ","])
+    cells = read_columns(path, sheet, encoding)
+    if len(cells) > MAX_ROWS:
+        raise InputError(f"{file} has over {MAX_ROWS:,} rows. Keep every second one, say.")
+    rows = by_role(cells, file, NAMES, names, optional=["setting"])
+    chosen = [named_column(cells.columns, name, "sensor", file) for name in columns]
+    taken = {"", *rows.attrs["columns"].values()}
+    sensors = [name for name in chosen or cells.columns if name not in taken]
+    for name in (x for x in sensors if x in NAMES or list(cells.columns).count(x) > 1):
+        raise InputError(f"{file} has two columns that would be named {name!r}. Rename one.")
+    reader = Interpreter({}, decimal)
+    typed = reader.features(cells.assign(time=rows["time"]), ["time", *sensors], [])
+    rows["person"] = as_names(rows["person"], file, merged=True)
+    rows["time"] = _steps(typed.pop("time"), rows, file)
+    rows["label"] = as_flags(rows["label"], file, positive)
+    if "setting" in rows:
+        rows["setting"] = as_names(rows["setting"], file)
+    signals = pd.DataFrame(typed, rows.index)
+    unusable = cautions.unusable(signals, sensors, chosen)
+    for note in (*reader.notes, *unusable.values()):
+        warnings.warn(note.replace("`keep`", "`columns`"), stacklevel=2)
+    signals = signals.drop(columns=list(unusable))
+    if (words := list(signals.select_dtypes(exclude="number"))) or signals.empty:
+        raise InputError(
+            f"The sensors of {file} must be columns of numbers, unlike {words!r:.200}. "
+            "Name them in `columns`."
+        )
+    return rows.join(signals).sort_values(["person", "time"]).reset_index(drop=True)
+
+
+def _steps(times: pd.Series, rows: pd.DataFrame, file: str) -> pd.Series:
+    texts = check_filled(rows["time"], file)
+    if times.dtype.kind != "f":
+        moments = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+        times = (moments - moments.min()).dt.total_seconds()
+    for row, text in texts[times.isna()].items():
+        raise InputError(
+            f"{file}, row {row} has the time {text!r}. Write numbers, or as 2025-03-01 14:05:00."
+        )
+    by_person = times.groupby(rows["person"])
+    usual = by_person.transform(lambda own: own.drop_duplicates().sort_values().diff().median())
+    steps = ((times - by_person.transform("min")) / usual).fillna(0).round().astype(int)
+    for row in rows.index[pd.concat([rows["person"], steps], axis=1).duplicated()]:
+        raise InputError(
+            f"{file}, row {row} has about the same person and time as an earlier one. Each person "
+            "needs one clock and an even rate: delete repeats, or resample."
+        )
+    return steps

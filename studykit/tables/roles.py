@@ -1,0 +1,89 @@
+"""Pick a table's columns by the parts that they play, and read those that hold names."""
+
+import warnings
+from collections.abc import Collection, Mapping
+
+import pandas as pd
+
+from studykit.errors import InputError
+from studykit.tables.cells import cell_text
+from studykit.tables.columns import find_column, named_column
+from studykit.tables.interpreter import Interpreter
+from studykit.tables.number_formats import UNSHOWN
+from studykit.tables.rows import filled_down
+
+YES = {"1", "true", "yes", "y", "positive"}
+NO = {"0", "false", "no", "n", "negative"}
+
+
+def by_role(
+    cells: pd.DataFrame,
+    file: str,
+    usual: Mapping[str, str],
+    given: Mapping[str, str | None],
+    optional: Collection[str] = (),
+) -> pd.DataFrame:
+    """The columns under their roles' names. `attrs["columns"]` has what the file calls them.
+
+    A role's column is the one `given`, or else has one of its `usual` names, the likeliest first.
+    An empty name says that an optional role has none.
+    """
+    header, columns = list(cells.columns), {}
+    for role, patterns in usual.items():
+        name = given.get(role)
+        if name:
+            columns[role] = named_column(header, name, role, file)
+        elif name is None or role not in optional:
+            free = (column for column in header if column not in given.values())
+            if (column := find_column(free, patterns.split(), file)) is not None:
+                columns[role] = column
+        if role not in columns and role not in optional:
+            raise InputError(
+                f"{file} needs a column named {role}. It has {', '.join(header):.300}. Rename one."
+            )
+    if len(set(columns.values())) < len(columns):
+        raise InputError(f"In {file}, each of these needs a column of its own: {columns}.")
+    for name in (name for name in columns.values() if header.count(name) > 1):
+        raise InputError(f"Two columns of {file} are named {name!r}. Rename or delete one.")
+    picked = cells[list(columns.values())].set_axis(list(columns), axis=1).astype("str").fillna("")
+    for _, texts in picked.items():
+        for text in texts[texts.str.startswith(UNSHOWN)]:
+            raise InputError(
+                f"{file}, cell {text[1:]} is a number shown as a date, a fraction or the like. "
+                "Format it as text and type it again, or save the sheet as CSV."
+            )
+    picked.attrs = {"columns": columns}
+    return picked
+
+
+def check_filled(column: pd.Series, file: str) -> pd.Series:
+    for row in column.index[column.isna() | (column == "")]:
+        raise InputError(f"{file}, row {row} has no {column.name}. Complete the row, or delete it.")
+    return column
+
+
+def as_names(column: pd.Series, file: str, *, merged: bool = False) -> pd.Series:
+    """Each name in one spelling. With `merged`, a name may stand only at the top of its rows."""
+    reader = Interpreter({}, None)
+    names = reader.names(filled_down(column, reader) if merged else column, "domain")
+    for note in reader.notes:
+        warnings.warn(note, stacklevel=3)
+    return check_filled(names.rename(column.name), file).astype("str")
+
+
+def as_flags(column: pd.Series, file: str, positive: object = None) -> pd.Series:
+    """1 where a label is the `positive` one, or says yes, and 0 elsewhere."""
+    labels = as_names(column, file).str.casefold()
+    levels = sorted(set(labels))
+    if positive is None and not set(levels) <= YES | NO:
+        raise InputError(
+            f"The labels of {file} are {', '.join(levels):.200}. Set `positive` to the one to find."
+        )
+    wanted = cell_text(positive).casefold()
+    flags = labels.isin(YES if wanted in {"", *YES} else NO if wanted in NO else {wanted})
+    if flags.nunique() < 2:
+        raise InputError(
+            f"{file} needs rows with the positive label and rows without it, but its labels are "
+            f"{', '.join(levels):.200}. Check them, and `positive`."
+        )
+    return flags.astype(int)
