@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import re
 from io import BytesIO
 from pathlib import Path
 
@@ -12,11 +13,13 @@ import pandas as pd
 from studykit.errors import InputError
 from studykit.files import write_atomic
 from studykit.tables.cells import read_cells
+from studykit.tables.columns import bare
 from studykit.tables.roles import as_names, by_role, check_filled
 
 MAX_PROMPTS, MAX_CHARACTERS = 5_000, 32_767  # the latter is what a cell of Excel holds
 PROMPT = {"prompt": "prompt question|input"}
 LONG = {"model": "model system", "answer": "answer response|output"}
+REMARKS = "|id|notes?|comments?|remarks?|category|topic|source"  # columns that are no model
 Key = dict[str, list[int]]  # for each row of the sheet, the places of its prompt and its model
 
 
@@ -35,8 +38,8 @@ def read_answers(
     if "model" in rows and "answer" in rows:
         rows["model"] = as_names(rows["model"], path.name, merged=True)
     else:
-        taken = ("", "id", rows.attrs["columns"]["prompt"].lower())
-        models = [name for name in cells.columns if name.lower() not in taken]
+        others = cells.columns.drop(rows.attrs["columns"]["prompt"])
+        models = [name for name in others if not re.fullmatch(REMARKS, bare(name))]
         each = (by_role(cells, path.name, PROMPT | {"answer": ""}, {"answer": x}) for x in models)
         parts = [part.assign(model=name) for name, part in zip(models, each, strict=True)]
         rows = pd.concat(parts or [rows.assign(model="", answer="")])

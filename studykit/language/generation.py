@@ -30,7 +30,8 @@ def generate(
     options = dict(max_new_tokens=tokens, min_new_tokens=at_least, do_sample=seed is not None)
     options |= dict(num_beams=1, repetition_penalty=1, no_repeat_ngram_size=0)
     options |= dict(top_k=50, top_p=1, temperature=1) if seed is not None else {}
-    order, texts = sorted(range(len(prompts)), key=lambda at: len(encoded[at])), {}
+    order = sorted(range(len(prompts)), key=lambda at: len(encoded[at]))
+    texts: dict[int, str] = {}
     with torch.no_grad(), torch.random.fork_rng(), loading.supported(network, "write"):
         torch.manual_seed(seed or 0)
         for some in (order[at : at + BATCH] for at in range(0, len(order), BATCH)):

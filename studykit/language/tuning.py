@@ -36,4 +36,4 @@ def tune(
 
     adam = torch.optim.Adam(trained.parameters(), lr)
     options = {"clip": 1, "schedule": networks.warmup_cosine(steps, 2, 0.1)} | options
-    return networks.train(trained, adam, loss, steps=steps, seed=seed, **options)
+    return networks.train(trained, adam, loss, steps=steps, seed=seed, **options)  # type: ignore[arg-type]

@@ -13,8 +13,12 @@ from studykit.pretrained.encoders import load_encoder
 FRAME, SHORTEST = 320, 3 * RATE  # in samples
 
 
-def speech_states(sounds: Iterable[np.ndarray], encoder: str) -> Iterator[torch.Tensor]:
+def speech_states(
+    sounds: Iterable[np.ndarray], encoder: str, *, every_layer: bool = False
+) -> Iterator[torch.Tensor]:
     """For each sound at 16 kHz, the last layer's state every 20 ms: (frames, width).
+
+    With `every_layer`, the states of all layers stand side by side, the last one last.
 
     The encoder is of the Whisper or the wav2vec 2.0 kind. Whisper was trained on 30 s, but gets
     only the sound itself, padded to 3 s, which is up to ten times less work.
@@ -35,5 +39,5 @@ def speech_states(sounds: Iterable[np.ndarray], encoder: str) -> Iterator[torch.
         with torch.no_grad(), loading.supported(network, "hear speech"):
             with torch.device("cpu"):
                 inputs = extract(sound, **options)[extract.model_input_names[0]]
-            states = network(torch.as_tensor(inputs)).last_hidden_state[0, :frames]
-        yield states
+            layers = network(torch.as_tensor(inputs), output_hidden_states=True).hidden_states
+        yield torch.cat(layers if every_layer else layers[-1:], 2)[0, :frames]

@@ -50,7 +50,8 @@ class Painter:
                     _dots(ax, places[place[x]] + shift, 0.4 / side_by_side, cell, y, look, within)
             if by and by != x:
                 name = _literal(label[by]) + _diverged_note(arm)
-                handles.append(Line2D([], [], color=look["color"], label=name))
+                swatch: dict[str, Any] = {} if on_a_scale else {"marker": "D", "linestyle": ""}
+                handles.append(Line2D([], [], color=look["color"], label=name, **swatch))
         if not on_a_scale:
             names = [
                 _literal(label[x]) + _diverged_note(cell, "\n") for label, cell in groups(runs, x)

@@ -52,6 +52,7 @@ def by_role(
                 f"{file}, cell {text[1:]} is a number shown as a date, a fraction or the like. "
                 "Format it as text and type it again, or save the sheet as CSV."
             )
+    picked = picked.replace("\xa0", " ", regex=True)
     picked.attrs = {"columns": columns}
     return picked
 
@@ -64,7 +65,7 @@ def check_filled(column: pd.Series, file: str) -> pd.Series:
 
 def as_names(column: pd.Series, file: str, *, merged: bool = False) -> pd.Series:
     """Each name in one spelling. With `merged`, a name may stand only at the top of its rows."""
-    reader = Interpreter({}, None)
+    reader, column = Interpreter({}, None), column.str.normalize("NFKC")
     names = reader.names(filled_down(column, reader) if merged else column, "domain")
     for note in reader.notes:
         warnings.warn(note, stacklevel=3)

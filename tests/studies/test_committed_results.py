@@ -16,8 +16,14 @@ DATA = {
     "sites_and_subjects": "stress_predict",
     "styles_and_sites": "object_styles",
     "language_models": "arc",
+    "instruction_tuning": "instruction_induction",
+    "text_shift": "genil",
+    "speech_and_signals": "spoken_digits",
 }
 MODELS = {
+    "instruction_tuning": ["google-t5/t5-small", "google/flan-t5-small"],
+    "text_shift": ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"],
+    "speech_and_signals": ["openai/whisper-tiny"],
     "language_models": ["google/flan-t5-base", "google/flan-t5-small"],
     "adaptation": ["microsoft/resnet-18", "facebook/dinov2-small"],
     "sites_and_subjects": ["sentence-transformers/all-MiniLM-L6-v2"],

@@ -123,3 +123,38 @@ def test_sums_and_maxima_by_hand(rng, kind):
             assert answer == sum(range(10 * tokens[-3] + tokens[-2] + 1)) % 19
         else:
             assert answer == max(term[term < 19].sum() for term in tokens.reshape(6, 3))
+
+
+@pytest.mark.parametrize("pairing", ["usual", "new"])
+def test_true_programs_on_true_scenes_are_always_right(rng, pairing):
+    scene, questions = toys.asked_scenes(rng, 200, 20, pairing)
+    colours, shapes = F.one_hot(scene[..., :2], 6).unbind(2)
+    flipped = (part.flip(1) for part in (colours, shapes, scene[..., 2]))
+    assert toys.execute(*flipped, scene[:, 0, :2]).equal(scene[:, 0, 2])
+    assert ((scene[:, :2, 0] == scene[:, :2, 1]) == (pairing == "new")).all()
+    assert (questions == scene[:, 0, :1]).any(1).all()
+
+
+def test_every_form_of_a_table_has_the_same_answer():
+    digits = np.arange(50) % 10
+    (text, _), (image, _), (via, ids) = (
+        toys.read_outs(np.random.default_rng(0), 9, 8, form, np.arange(50), digits)
+        for form in ("text", "image", "image via text")
+    )
+    assert text[:, -9:].equal(image[:, -9:]) and text[:, -9:].equal(via[:, -9:])
+    assert via[:, ids[0] == toys.COPIED].equal(text[:, :16])
+    assert ((image[:, :16, 1] - toys.FIRST_IMAGE) % 10).equal(text[:, :16, 1])
+    for row in text:
+        assert row[-9:-1].equal(row[row[16, 0] : row[17, 0] + 1])
+
+
+def test_a_move_has_its_size_and_equal_similarities_give_the_log_of_their_number():
+    states, weights = torch.randn(4, 5, 6), torch.randn(6)
+    for at_random in (False, True):
+        move = toys.moved(states, lambda x: (x @ weights).sum(), 3, at_random)
+        torch.testing.assert_close(move.norm(dim=2), torch.full((4, 5), 3.0))
+        assert at_random != torch.allclose(move[0, 0], 3 * weights / weights.norm())
+    same, twins = torch.full((7, 4), 0.5), torch.zeros(7, 7, dtype=torch.bool)
+    assert toys.contrast(same, same, twins, same, same) == pytest.approx(np.log(8))
+    twins[0, 1] = twins[1, 0] = True
+    assert toys.contrast(same[:2], same[:2], twins[:2, :2]) == 0

@@ -27,6 +27,14 @@ HEADLINES = {
 SOURCES = sorted((REPOSITORY / "notebooks").glob("[!.]*.ipynb"))
 MORE = sorted((REPOSITORY / "notebooks").glob("more/*.ipynb"))
 SMOKE = ["--profile", "smoke", "-p", "seeds", "2", "-p", "try_mine", "true", "--publish"]
+MINILM, FLAN = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
+SMOKE_MODELS = {
+    "styles_and_sites": ["microsoft/resnet-18"],
+    "sites_and_subjects": [MINILM],
+    "instruction_tuning": [MINILM, FLAN],
+    "text_shift": [MINILM, FLAN, "distilbert/distilgpt2"],
+    "speech_and_signals": ["openai/whisper-tiny"],
+}
 OLDER_PROCESSOR = {
     "ATEN_CPU_CAPABILITY": "default",
     "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
@@ -60,7 +68,7 @@ def check_alone(folder):
     command = [sys.executable, REPOSITORY / "tests/alone.py"]
     studykit(path, command=command, cwd=clone, env=os.environ | OLDER_PROCESSOR)
     whole = read(folder / "claims.json")["claims"]
-    for id in read_notebook(path).outline.sections:
+    for id in set(read_notebook(path).outline.sections) - {"blind_ratings"}:  # it needs a file
         alone = clone / "alone" / id / folder.name
         runs = read(alone / "manifest.json")["runs"]
         assert runs["published"] and not runs["trained"], id
@@ -98,10 +106,8 @@ def test_with_nothing_changed_nothing_is_trained_and_the_bytes_repeat():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [path.stem for path in MORE if path.stem != "language_models"])
 def test_a_further_notebook_runs_whole_and_each_study_alone(name):
-    if name == "styles_and_sites":
-        needs("microsoft/resnet-18")
-    if name == "sites_and_subjects":
-        needs("sentence-transformers/all-MiniLM-L6-v2")
+    for model in SMOKE_MODELS.get(name, []):
+        needs(model)
     check_alone(smoke(name)[0])
 
 

@@ -56,6 +56,10 @@ def read_sensors(
     reader = Interpreter({}, decimal)
     typed = reader.features(cells.assign(time=rows["time"]), ["time", *sensors], [])
     rows["person"] = as_names(rows["person"], file, merged=True)
+    for row, name in rows["person"][~rows["person"].duplicated(keep=False)].items():
+        raise InputError(
+            f"{file}, row {row} is the only one of {name!r}. Correct it, or delete it."
+        )
     rows["time"] = _steps(typed.pop("time"), rows, file)
     rows["label"] = as_flags(rows["label"], file, positive)
     if "setting" in rows:
