@@ -12,6 +12,7 @@ from helpers import needs, write
 from studykit import InputError, Unavailable, pretrained
 from studykit.data import change_prosody, speak
 from studykit.domains import read_recordings, read_sensors
+from studykit.runs.keys import libraries
 
 soundfile = pytest.importorskip("soundfile")
 
@@ -115,3 +116,10 @@ def test_a_wrong_table_of_sensors_is_named(changes, message):
     sensor_table().assign(**changes).to_csv("s.csv", index=False)
     with pytest.raises(InputError, match=message):
         read_sensors("s.csv")
+
+
+def test_a_lone_compiled_module_counts_by_its_release_so_that_its_runs_can_be_published():
+    version = pytest.importorskip("parselmouth").__version__
+    assert libraries.releases("parselmouth", libraries.installed()) == {
+        "praat-parselmouth": version
+    }

@@ -76,7 +76,14 @@ def release(name: str, state: tuple[int, ...]) -> str | None:
 
 @lru_cache(maxsize=1)
 def _providers(state: tuple[int, ...]) -> dict[str, list[str]]:
-    return dict(metadata.packages_distributions())
+    providers = dict(metadata.packages_distributions())
+    for folder in folders():  # a lone compiled module is in no list of packages
+        for file in (*folder.glob("*.so"), *folder.glob("*.pyd")):
+            if top(file.name) not in providers:
+                records = folder.glob("*.dist-info/RECORD")
+                owners = (x.parent for x in records if f"{file.name},".encode() in x.read_bytes())
+                providers[top(file.name)] = [metadata.Distribution.at(x).name for x in owners]
+    return providers
 
 
 @lru_cache(maxsize=8)
